@@ -1,0 +1,41 @@
+// From an image file's bytes to the canvas that the tower reads. All of it may run on many threads at once.
+#pragma once
+#include "kernels/base/failure.h"
+#include "kernels/model.h"
+
+enum { DEFAULT_MIN_TOKENS = 16, DEFAULT_MAX_TOKENS = 8000 };
+
+typedef enum { BACKGROUND_AUTO, BACKGROUND_COLOUR, BACKGROUND_DROP } background_kind;
+
+typedef struct {
+    int min_tokens, max_tokens;
+    background_kind background;
+    uint8_t colour[3];
+} image_options;
+
+// What a file's header tells.
+typedef struct {
+    int width, height; // upright
+    int canvas_width, canvas_height;
+    size_t peak_bytes; // the most that image_load holds at once, beside the file
+} image_plan;
+
+// The largest file that is read as an image.
+#define MAX_IMAGE_FILE_BYTES ((size_t)1 << 31)
+
+// Reads the header only, and refuses what is not an image or is past the limits. The failures of this function and
+// the next give the cause; the caller adds the file's name.
+bool image_inspect(image_plan *plan, const uint8_t *file, size_t size, const image_options *options, failure *why);
+
+// Decodes, turns upright, flattens, resizes and pads. Fills in `plan` as image_inspect does.
+bool image_load(canvas *out, image_plan *plan, const uint8_t *file, size_t size, const image_options *options,
+                failure *why);
+void canvas_free(canvas *pixels);
+
+// transformers' pixel_values: out is [patches, PATCH_VALUES].
+void canvas_to_patches(float *out, const canvas *pixels);
+
+// Whether a file's name ends like that of an image, in any letter case.
+bool image_has_extension(const char *name);
+// The formats that this build reads, as "JPEG, PNG, ...".
+const char *image_formats(void);

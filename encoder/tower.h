@@ -1,0 +1,55 @@
+// The vision tower: canvases in, embeddings out, on either back end.
+#pragma once
+#include "kernels/kernels.h"
+
+typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } device_kind;
+
+typedef struct {
+    device_kind device;
+    int device_index;
+    precision arithmetic;
+    kernel_choice kernels;
+} tower_options;
+
+// Where the forward pass stops. Up to STAGE_BLOCK a row is a patch; after it, a token.
+typedef enum { STAGE_PATCHES, STAGE_EMBED, STAGE_BLOCK, STAGE_DOWNSAMPLE, STAGE_OUTPUT } stage_kind;
+
+typedef struct {
+    stage_kind kind;
+    int block; // for STAGE_BLOCK, from 0
+} stage;
+
+typedef struct {
+    const void *values; // [rows, columns] in the type that was asked for
+    int rows, columns;
+    bool finite;
+} embedding;
+
+// The most tokens in one batch, and so in one image: rows and their offsets stay within 32 bits.
+enum { MAX_BATCH_TOKENS = 120000 };
+
+typedef struct tower tower;
+typedef struct tower_job tower_job;
+
+// Starts the device, which takes a GPU about 0.2 s: do other work meanwhile.
+// When DEVICE_AUTO has to take the CPU, why->text gives the reason; after any other success it is empty.
+tower *tower_open(const tower_options *options, failure *why);
+// `weights` must outlive the tower.
+bool tower_load(tower *self, const model *weights, failure *why);
+const backend *tower_backend(const tower *self);
+void tower_close(tower *self);
+
+// A job holds one batch's buffers, which grow to the largest batch it has seen.
+tower_job *tower_job_open(tower *self, failure *why);
+void tower_job_close(tower_job *job);
+
+// Encodes `count` canvases as one batch, for any stage but STAGE_PATCHES. The results' values belong to the job
+// until its next use. Threads with a job each may call this at once; one's copies then overlap another's compute.
+bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
+                  const output_form *form, failure *why);
+
+typedef enum { STEP_EMBED, STEP_QKV, STEP_ATTEND, STEP_PROJECT, STEP_MLP, STEP_DOWNSAMPLE, STEP_MERGE, STEPS } step;
+
+// For benchmarks: runs the job's last batch again, from pixels on the device to embeddings on the device. Its
+// canvases must still be valid. If `step_ms` is not NULL, each step's time over all blocks is added to it.
+bool tower_repeat(tower_job *job, double step_ms[STEPS], failure *why);

@@ -1,0 +1,88 @@
+// The operations that a back end provides. Each is a whole step of the tower, which a back end may fuse or split.
+// Whatever it does, an image's bits may not depend on the rest of its batch or on the number of threads.
+#pragma once
+#include "kernels/base/failure.h"
+#include "kernels/model.h"
+
+typedef enum { PRECISION_HALF, PRECISION_EXACT } precision;
+
+// Which of the GPU's kernels may run. Tests and benchmarks ask for less than the fastest.
+typedef enum {
+    KERNELS_FASTEST,
+    KERNELS_GENERAL_SOFTMAX, // never the softmax for bounded scores
+    KERNELS_PORTABLE,        // cuBLAS and the kernels for sm_80, on any card
+} kernel_choice;
+
+// An image's rows are its patches: by cell in raster order, then in raster order within the cell.
+typedef struct {
+    canvas pixels;
+    int first_row, rows;
+} packed_image;
+
+typedef struct {
+    const packed_image *images;
+    int count, rows;
+} packed_batch;
+
+// What becomes of the last step's values, in this order.
+typedef struct {
+    bool pool;       // the mean of each image's rows
+    bool normalize;  // each remaining row divided by its length; a row of zeros stays
+    value_type type; // F32, F16 or BF16
+} output_form;
+
+// The images' values one after another, and for each image whether all of its values, as stored, are finite.
+typedef struct {
+    const void *values;
+    const bool *finite;
+} packed_output;
+
+enum { MAX_STAMPS = 4 * MAX_DEPTH + 8 };
+
+typedef struct backend backend;
+typedef struct lane lane; // one batch's way in and out; each back end has its own kind
+
+typedef struct {
+    // The model need not outlive this call on the GPU; the CPU may go on reading it.
+    bool (*load)(backend *self, const model *weights, failure *why);
+    void (*close)(backend *self);
+    lane *(*open_lane)(backend *self, failure *why);
+    void (*close_lane)(lane *work);
+
+    // Takes the pixels. Lanes may send and receive at any time. `batch` stays valid until `receive`.
+    bool (*send)(lane *work, const packed_batch *batch, failure *why);
+
+    // From `begin` to `finish` one lane at a time has the back end's activations. The steps may only queue their
+    // work; `wait` and `receive` report what went wrong in them.
+    bool (*begin)(lane *work, failure *why);
+    void (*embed)(lane *work);                      // x = patches W + b
+    void (*project_qkv)(lane *work, int block);     // q, k, v = rms(x) W + b; q and k normed by head and rotated
+    void (*attend)(lane *work, int block);          // a = softmax(q k / 8) v, within each image
+    void (*project_and_add)(lane *work, int block); // x += a W + b
+    void (*gated_mlp)(lane *work, int block);       // x += swiglu(rms(x)) W + b
+    void (*downsample)(lane *work);                 // y = [rms(x) of a cell's 4 rows] W + b
+    void (*merge)(lane *work);                      // y = swiglu(gelu(layer_norm(y W))) W
+    // Moves y [rows / 4, OUT_WIDTH] into the lane if `tokens`, and otherwise x [rows, WIDTH].
+    void (*finish)(lane *work, bool tokens, const output_form *form);
+
+    bool (*wait)(lane *work, failure *why);
+    // Waits, and brings the values to the host. They stay valid until the lane's next `send`.
+    bool (*receive)(lane *work, packed_output *out, failure *why);
+
+    // Notes the time at which the steps so far end. After `wait`, gives the milliseconds from stamp index - 1 to index.
+    void (*stamp)(lane *work, int index);
+    double (*stamp_ms)(lane *work, int index);
+} backend_operations;
+
+struct backend {
+    const backend_operations *operations;
+    const char *kind; // "cpu" or "cuda"
+    char name[256];   // the processor or the card
+    precision arithmetic;
+    int batch_tokens; // a batch of this many tokens keeps it busy
+};
+
+backend *cpu_open(failure *why);
+
+// Sets *absent when there is no usable card at all, as opposed to one that failed.
+backend *cuda_open(int device, precision arithmetic, kernel_choice kernels, bool *absent, failure *why);

@@ -1,0 +1,19 @@
+// Finding, mapping and checking the tower's weights.
+#pragma once
+#include "kernels/base/failure.h"
+#include "kernels/model.h"
+
+typedef struct weights weights;
+
+// `path` is a weight file or a checkpoint folder. NULL means $GLMVIS_MODEL, then the download cache, in which
+// stand-in weights are never taken. Reads headers only.
+weights *weights_open(const char *path, failure *why);
+void weights_close(weights *self);
+
+const model *weights_model(const weights *self);
+const char *weights_path(const weights *self);
+bool weights_are_stand_in(const weights *self);
+
+// 16 hex digits, equal for equal values in any layout. The first call reads every tensor, on several threads.
+// Any thread may call it.
+const char *weights_fingerprint(weights *self);
