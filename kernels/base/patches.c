@@ -1,0 +1,27 @@
+// Cuts a canvas into normalised patches.
+#include "kernels/base/patches.h"
+
+patch_place patch_place_of(const canvas *pixels, int index) {
+    const int cell = index / CELL_PATCHES, cells_across = pixels->width / CELL;
+    return (patch_place){cell / cells_across * 2 + index / 2 % 2, cell % cells_across * 2 + index % 2};
+}
+
+void canvas_to_patches(float *out, const canvas *pixels) {
+    const float mean[3] = PIXEL_MEAN, std[3] = PIXEL_STD;
+    float levels[3][256];
+    for (int channel = 0; channel < 3; channel++)
+        for (int v = 0; v < 256; v++) levels[channel][v] = ((float)v - mean[channel] * 255) / (std[channel] * 255);
+
+    const size_t line = (size_t)pixels->width * 3;
+    const int patches = (pixels->width / PATCH) * (pixels->height / PATCH);
+    for (int index = 0; index < patches; index++) {
+        const patch_place place = patch_place_of(pixels, index);
+        const size_t corner = (place.row * line + (size_t)place.column * 3) * PATCH;
+        for (int channel = 0; channel < 3; channel++)
+            for (int frame = 0; frame < 2; frame++) {
+                const uint8_t *samples = pixels->frames[frame] + corner + channel;
+                for (size_t y = 0; y < PATCH; y++)
+                    for (size_t x = 0; x < PATCH; x++) *out++ = levels[channel][samples[y * line + x * 3]];
+            }
+    }
+}

@@ -1,0 +1,13 @@
+// A canvas as the tower's first product reads it.
+#pragma once
+#include "kernels/model.h"
+
+typedef struct {
+    int row, column;
+} patch_place;
+
+// Where an image's index-th patch lies in its grid of patches.
+patch_place patch_place_of(const canvas *pixels, int index);
+
+// transformers' pixel_values: out is [patches, PATCH_VALUES].
+void canvas_to_patches(float *out, const canvas *pixels);
