@@ -1,0 +1,23 @@
+// The commands. Each takes its own name as argv[0] and returns the exit status.
+#pragma once
+#include "encoder/commands/options.h"
+#include "encoder/output/messages.h"
+
+enum {
+    EXIT_INPUT_FAILED = 1, // or `compare` found a difference
+    EXIT_CANNOT_RUN = 2,   // the run could not start or go on
+};
+
+int command_bench(int argc, char **argv);
+int command_compare(int argc, char **argv);
+int command_encode(int argc, char **argv);
+int command_info(int argc, char **argv);
+int command_pull(int argc, char **argv);
+int command_synth(int argc, char **argv);
+int command_view(int argc, char **argv);
+
+// Says why, and returns EXIT_CANNOT_RUN.
+static inline int cannot_run(const failure *why) {
+    say("%s", why->text);
+    return EXIT_CANNOT_RUN;
+}

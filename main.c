@@ -1,0 +1,59 @@
+// The table of commands.
+#include "encoder/commands/commands.h"
+#include "encoder/version.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    // The end of the table.
+    {NULL, NULL, NULL},
+};
+
+static void print_help(FILE *out) {
+    fputs("Examples:\n"
+          "  glmvis pull                           download the weights, once\n"
+          "  glmvis encode photo.jpg -o photo.npy  one image\n"
+          "  glmvis encode photos/ -o out/         a folder; run it again to resume\n"
+          "\nUsage: glmvis COMMAND [options]\n"
+          "\nRuns the vision tower of GLM-5.3-Flash.\n"
+          "\nCommands:\n",
+          out);
+    for (int i = 0; commands[i].name; i++) fprintf(out, "  %-9s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n`glmvis COMMAND --help` gives a command's options, and `glmvis --version` the release.\n", out);
+}
+
+static int run(int argc, char **argv) {
+    if (argc < 2) return print_help(stderr), EXIT_CANNOT_RUN;
+    const char *word = argv[1];
+    if (!strcmp(word, "--version")) return puts("glmvis " GLMVIS_VERSION), 0;
+    if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help")) {
+        if (argc < 3 || argv[2][0] == '-') return print_help(stdout), 0;
+        return run(3, (char *[]){argv[0], argv[2], "--help", NULL});
+    }
+    suggestion nearest = {.typed = word};
+    for (int i = 0; commands[i].name; i++) {
+        if (!strcmp(word, commands[i].name)) return commands[i].run(argc - 1, argv + 1);
+        suggestion_offer(&nearest, commands[i].name);
+    }
+    suggestion_offer(&nearest, "--help");
+    suggestion_offer(&nearest, "--version");
+    if (nearest.best)
+        say("there is no command '%s'; did you mean '%s'?", word, nearest.best);
+    else
+        say("there is no command '%s'; `glmvis --help` lists them", word);
+    return EXIT_CANNOT_RUN;
+}
+
+int main(int argc, char **argv) {
+    setlocale(LC_CTYPE, "C.UTF-8"); // names are read as UTF-8, whatever the user's locale
+    const int status = run(argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout)) return status;
+    say("standard output: %s", strerror(errno));
+    return EXIT_CANNOT_RUN;
+}
