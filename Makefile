@@ -8,7 +8,8 @@ NVCCFLAGS ?= -O3 -lineinfo
 PACKAGES = libcjson libjpeg zlib libxxhash stb
 WARNINGS = -Wall -Wextra
 # No contraction: the resize and the stand-in weights must give the same bytes on every machine.
-HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off $(WARNINGS) $(shell pkg-config --cflags $(PACKAGES) openblas)
+# Nothing reads the float exception flags, and keeping them would stop loops with comparisons from vectorising.
+HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping-math $(WARNINGS) $(shell pkg-config --cflags $(PACKAGES) openblas)
 LIBRARIES = -fopenmp $(shell pkg-config --libs $(PACKAGES)) -lm -ldl
 
 SOURCES = $(wildcard encoder/*.c encoder/*/*.c weights/*.c kernels/base/*.c kernels/cpu/*.c)

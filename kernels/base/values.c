@@ -1,5 +1,7 @@
 #include "kernels/base/values.h"
 
+#include "kernels/base/vectorised.h"
+
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -46,7 +48,7 @@ size_t values_bytes(value_type type, size_t count) {
     return type == TYPE_Q8_0 ? count / Q8_VALUES * Q8_BYTES : count * (type == TYPE_F32 ? 4 : 2);
 }
 
-void values_widen(float *out, const void *in, value_type type, size_t count) {
+VECTORISED static void widen(float *out, const void *in, value_type type, size_t count) {
     const uint8_t *bytes = in;
     switch (type) {
     case TYPE_F32: memcpy(out, in, count * sizeof *out); break;
@@ -63,6 +65,8 @@ void values_widen(float *out, const void *in, value_type type, size_t count) {
         }
     }
 }
+
+void values_widen(float *out, const void *in, value_type type, size_t count) { widen(out, in, type, count); }
 
 void values_narrow(void *out, value_type type, const float *in, size_t count) {
     uint16_t *halves = out;
