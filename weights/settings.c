@@ -1,0 +1,198 @@
+#include "weights/settings.h"
+
+#include "weights/table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MODEL_TYPE "glm5_next"
+#define UNIMPLEMENTED_REMEDY "`glmvis pull` fetches the tower of " OFFICIAL_REPOSITORY ", with its own settings"
+
+typedef enum { IN_CONFIG, IN_PROCESSOR, IN_DS4, IN_MMPROJ, SOURCES } source;
+
+typedef struct {
+    const char *keys[SOURCES];
+    enum { NUMBER, TRUTH, TEXT, COLOUR, ABSENT, HARMLESS } kind;
+    double number;
+    const char *text;
+    float colour[3];
+} setting;
+
+enum { MIN_TOKENS = 16, MAX_TOKENS = 8000, TOKEN_PIXELS = CELL * CELL, BICUBIC = 3 };
+
+// clang-format off
+static const setting settings[] = {
+    {{"hidden_size", NULL, "embedding_length", "vision.embedding_length"},             NUMBER, .number = WIDTH},
+    {{"num_heads", NULL, "attention.head_count", "vision.attention.head_count"},       NUMBER, .number = HEADS},
+    {{"intermediate_size", NULL, "feed_forward_length", "vision.feed_forward_length"}, NUMBER, .number = HIDDEN},
+    {{"out_hidden_size", NULL, "projection_length", "vision.projection_dim"},          NUMBER, .number = OUT_WIDTH},
+    {{"projection_intermediate_size", NULL, "projection.feed_forward_length"},         NUMBER, .number = MERGER_HIDDEN},
+    {{"patch_size", "patch_size", "patch_size", "vision.patch_size"},                  NUMBER, .number = PATCH},
+    {{"temporal_patch_size", "temporal_patch_size", "temporal_patch_size"},            NUMBER, .number = 2},
+    {{"spatial_merge_size", "merge_size", "spatial_merge_size", "vision.spatial_merge_size"}, NUMBER, .number = 2},
+    {{"in_channels", NULL, "channel_count"},                                           NUMBER, .number = 3},
+    {{"rms_norm_eps", NULL, "attention.layer_norm_rms_epsilon", "vision.attention.layer_norm_epsilon"},
+                                                                                       NUMBER, .number = NORM_EPSILON},
+    {{"swiglu_limit", NULL, "swiglu_limit", "vision.swiglu_limit"},                    NUMBER, .number = SWIGLU_LIMIT},
+    {{[IN_MMPROJ] = "vision.swiglu_clamp"},                                            NUMBER, .number = SWIGLU_LIMIT},
+    {{"hidden_act"},                                                                   TEXT, .text = "silu"},
+    {{"attention_bias"},                                                               TRUTH, .number = true},
+    {{[IN_MMPROJ] = "use_silu"},                                                       TRUTH, .number = true},
+    {{[IN_MMPROJ] = "use_gelu"},                                                       TRUTH, .number = false},
+    {{[IN_MMPROJ] = "has_vision_encoder"},                                             TRUTH, .number = true},
+    {{NULL, "image_mean", "image.mean", "vision.image_mean"},                          COLOUR, .colour = PIXEL_MEAN},
+    {{NULL, "image_std", "image.std", "vision.image_std"},                             COLOUR, .colour = PIXEL_STD},
+    {{NULL, "min_image_tokens", "image.min_tokens"},                                   NUMBER, .number = MIN_TOKENS},
+    {{NULL, "max_image_tokens", "image.max_tokens"},                                   NUMBER, .number = MAX_TOKENS},
+    {{[IN_MMPROJ] = "vision.image_min_pixels"},                          NUMBER, .number = MIN_TOKENS * TOKEN_PIXELS},
+    {{[IN_MMPROJ] = "vision.image_max_pixels"},                          NUMBER, .number = MAX_TOKENS * TOKEN_PIXELS},
+    {{NULL, "patch_expand_factor"},                                                    NUMBER, .number = 1},
+    {{NULL, "resample"},                                                               NUMBER, .number = BICUBIC},
+    {{NULL, "rescale_factor"},                                                         NUMBER, .number = 1. / 255},
+    {{NULL, "do_resize"},                                                              TRUTH, .number = true},
+    {{NULL, "do_rescale"},                                                             TRUTH, .number = true},
+    {{NULL, "do_normalize"},                                                           TRUTH, .number = true},
+    {{[IN_MMPROJ] = "vision.image_size"},                                              .kind = HARMLESS},
+};
+// clang-format on
+
+enum { SETTINGS = sizeof settings / sizeof *settings };
+
+static cJSON *to_json(const setting *rule) {
+    switch (rule->kind) {
+    case NUMBER: {
+        char shortest[32]; // 1e-05, and not the float's 9.99999974737875e-06
+        snprintf(shortest, sizeof shortest, rule->number == SWIGLU_LIMIT ? "%.1f" : "%.7g", rule->number);
+        return cJSON_CreateRaw(shortest);
+    }
+    case TRUTH: return cJSON_CreateBool(rule->number != 0);
+    case TEXT: return cJSON_CreateString(rule->text);
+    case COLOUR: return cJSON_CreateFloatArray(rule->colour, 3);
+    default: return NULL;
+    }
+}
+
+// As float32, which is how GGUF stores them and the tower uses them.
+static bool is_number(const cJSON *value, double expected) {
+    return (float)cJSON_GetNumberValue(value) == (float)expected;
+}
+
+static bool agrees(const setting *rule, const cJSON *value) {
+    switch (rule->kind) {
+    case NUMBER: return is_number(value, rule->number);
+    case TRUTH: return rule->number != 0 ? cJSON_IsTrue(value) : cJSON_IsFalse(value);
+    case TEXT: return cJSON_IsString(value) && strcmp(value->valuestring, rule->text) == 0;
+    case COLOUR:
+        for (int i = 0; i < 3; i++)
+            if (!is_number(cJSON_GetArrayItem(value, i), rule->colour[i])) return false;
+        return cJSON_GetArraySize(value) == 3;
+    default: return rule->kind == HARMLESS;
+    }
+}
+
+static bool refuse(const setting *rule, const cJSON *value, failure *why) {
+    cJSON *expected = to_json(rule);
+    char *found_text = cJSON_PrintUnformatted(value), *expected_text = cJSON_PrintUnformatted(expected);
+    fail(why, "it sets %.100s to %.100s, and glmvis implements %s%s; " UNIMPLEMENTED_REMEDY, value->string,
+         found_text ? found_text : "another value", expected_text ? "only " : "no such setting",
+         expected_text ? expected_text : "");
+    free(found_text), free(expected_text), cJSON_Delete(expected);
+    return false;
+}
+
+static bool check(const setting *rule, const cJSON *value, failure *why) {
+    return !value || agrees(rule, value) || refuse(rule, value, why);
+}
+
+static const setting *find(source from, const char *key) {
+    for (const setting *rule = settings; rule < settings + SETTINGS; rule++)
+        if (rule->keys[from] && strcmp(rule->keys[from], key) == 0) return rule;
+    return NULL;
+}
+
+static const cJSON *member(const cJSON *object, const char *key) {
+    return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
+// transformers, the authority on these files, gives other keys no meaning.
+static bool check_known_keys(source from, const cJSON *object, failure *why) {
+    for (const setting *rule = settings; rule < settings + SETTINGS; rule++)
+        if (rule->keys[from] && !check(rule, member(object, rule->keys[from]), why)) return false;
+    return true;
+}
+
+static bool read_depth(int *depth, const cJSON *value, failure *why) {
+    if (!value) return true;
+    for (int blocks = 1; blocks <= MAX_DEPTH; blocks++)
+        if (is_number(value, blocks)) return *depth = blocks, true;
+    return fail(why, "its %s is not from 1 to %d; " UNIMPLEMENTED_REMEDY, value->string, MAX_DEPTH);
+}
+
+static bool check_rotation(const cJSON *rotation, failure *why) {
+    static const setting base = {.kind = NUMBER, .number = ROTARY_BASE}, type = {.kind = TEXT, .text = "axial"};
+    const char *type_name = cJSON_GetStringValue(member(rotation, "rope_type"));
+    const bool is_default = type_name && strcmp(type_name, "default") == 0;
+    return check(&base, member(rotation, "rope_theta"), why) &&
+           (is_default || check(&type, member(rotation, "rope_type"), why));
+}
+
+bool settings_check_config(const cJSON *config, int *depth, failure *why) {
+    const char *type = cJSON_GetStringValue(member(config, "model_type"));
+    if (type && strncmp(type, MODEL_TYPE, strlen(MODEL_TYPE)) != 0)
+        return fail(why,
+                    "this is another model, of type %.100s; `glmvis pull` fetches the tower of " OFFICIAL_REPOSITORY,
+                    type);
+    const cJSON *vision = member(config, "vision_config");
+    static const setting heads = {.kind = NUMBER, .number = HEADS};
+    return check_known_keys(IN_CONFIG, vision, why) && check(&heads, member(vision, "num_attention_heads"), why) &&
+           check_rotation(vision, why) && check_rotation(member(vision, "rope_parameters"), why) &&
+           check_rotation(member(vision, "rope_scaling"), why) && read_depth(depth, member(vision, "depth"), why);
+}
+
+bool settings_check_processor(const cJSON *config, failure *why) {
+    const cJSON *nested = member(config, "image_processor");
+    return check_known_keys(IN_PROCESSOR, nested ? nested : config, why);
+}
+
+cJSON *settings_config(int depth) {
+    cJSON *config = cJSON_CreateObject();
+    cJSON_AddStringToObject(config, "model_type", MODEL_TYPE);
+    cJSON *vision = cJSON_AddObjectToObject(config, "vision_config");
+    cJSON_AddStringToObject(vision, "model_type", MODEL_TYPE "_vision");
+    cJSON_AddNumberToObject(vision, "depth", depth);
+    for (const setting *rule = settings; rule < settings + SETTINGS; rule++)
+        if (rule->keys[IN_CONFIG]) cJSON_AddItemToObject(vision, rule->keys[IN_CONFIG], to_json(rule));
+    return config;
+}
+
+bool settings_check_gguf(const cJSON *metadata, int *depth, failure *why) {
+    const char *architecture = cJSON_GetStringValue(member(metadata, "general.architecture"));
+    if (!architecture) return fail(why, "this GGUF file names no architecture; " UNIMPLEMENTED_REMEDY);
+    const source from = strcmp(architecture, "clip") == 0 ? IN_MMPROJ : IN_DS4;
+    if (from == IN_DS4 && strcmp(architecture, "glm5-next-vision") != 0)
+        return fail(why,
+                    "this GGUF file holds a model of architecture %.100s, and no vision tower of GLM-5.3-Flash; the "
+                    "tower is a file of its own, mmproj-BF16.gguf or GLM-5.3-Flash-Vision-Encoder.gguf, or run "
+                    "`glmvis pull`",
+                    architecture);
+    // GGUF has no one authority, so any key of the architecture that is not known here may change the result.
+    static const setting unknown = {.kind = ABSENT};
+    const size_t skip = strlen(architecture) + 1;
+    const char *projector = cJSON_GetStringValue(member(metadata, "clip.projector_type"));
+    if (from == IN_MMPROJ && !(projector && (!strcmp(projector, "glm5v") || !strcmp(projector, "glm5next"))))
+        return fail(why,
+                    "this is the mmproj of another model, with projector %.100s; fetch mmproj-BF16.gguf of "
+                    "GLM-5.3-Flash, or run `glmvis pull`",
+                    projector ? projector : "unnamed");
+    for (const cJSON *value = metadata->child; value; value = value->next) {
+        if (strncmp(value->string, architecture, skip - 1) != 0 || value->string[skip - 1] != '.') continue;
+        const char *key = value->string + skip;
+        const setting *rule = find(from, key);
+        if (strcmp(key, from == IN_DS4 ? "block_count" : "vision.block_count") == 0) {
+            if (!read_depth(depth, value, why)) return false;
+        } else if (strcmp(key, "projector_type") != 0 && !check(rule ? rule : &unknown, value, why))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,178 @@
+// Opens a weight file, or all those of a folder, and explains why they are not a whole tower when they are not.
+#include "weights/weights.h"
+
+#include "kernels/base/mapping.h"
+#include "weights/assemble.h"
+#include "weights/cache.h"
+#include "weights/fingerprint.h"
+#include "weights/settings.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct weight_file {
+    file_path path;
+    mapping bytes;
+    container contents;
+    struct weight_file *next;
+} weight_file;
+
+struct weights {
+    char *path;
+    weight_file *files;
+    assembly parts;
+    int stated_depth; // 0 if no settings state one
+    bool stand_in;
+    failure unreadable; // why the last file of a folder was passed over: it may be the one that is needed
+    pthread_mutex_t hashing;
+    char fingerprint[17];
+};
+
+// Within a folder, a file that cannot be read, or holds something else, matters only if the tower needs it.
+static bool add_file(weights *self, const char *path, bool in_folder, failure *why) {
+    weight_file *file = calloc(1, sizeof *file);
+    if (!file) return fail(why, "out of memory");
+    file->next = self->files;
+    self->files = file;
+    snprintf(file->path.text, sizeof file->path.text, "%s", path);
+
+    const bool mapped = mapping_open(&file->bytes, path, why);
+    if (mapped && in_folder && safetensors_lacks_tower(file->bytes.bytes, file->bytes.size))
+        return mapping_close(&file->bytes), true;
+    container *contents = &file->contents;
+    if (!mapped || !container_parse(contents, file->bytes.bytes, file->bytes.size, why) ||
+        (contents->is_gguf && !settings_check_gguf(contents->metadata, &self->stated_depth, why))) {
+        fail(in_folder ? &self->unreadable : why, "%s: %s", path, why->text);
+        return in_folder;
+    }
+    self->stand_in |= cJSON_HasObjectItem(contents->metadata, STAND_IN_KEY);
+    return assembly_add(&self->parts, contents, file->path.text, why) || fail(why, "%s: %s", path, why->text);
+}
+
+static bool add_matching(weights *self, const char *pattern, failure *why) {
+    struct dirent **entries;
+    const int count = scandir(self->path, &entries, NULL, alphasort);
+    if (count < 0) return fail(why, "%s: %m", self->path);
+    bool added = true;
+    for (int i = 0; i < count; i++) {
+        if (added && fnmatch(pattern, entries[i]->d_name, FNM_PERIOD | FNM_CASEFOLD) == 0)
+            added = add_file(self, path_in(self->path, entries[i]->d_name).text, true, why);
+        free(entries[i]);
+    }
+    free(entries);
+    return added;
+}
+
+// Parsing the index takes far longer than all the rest, so it is read only when the tower may be incomplete.
+static bool check_shards_present(const weights *self, failure *why) {
+    cJSON *shards;
+    if (!checkpoint_tower_shards(&shards, self->path, why)) return false;
+    const cJSON *shard = shards ? shards->child : NULL;
+    while (shard && access(path_in(self->path, shard->string).text, F_OK) == 0) shard = shard->next;
+    if (shard)
+        fail(why,
+             "%s: the tower needs the shard %s, which is missing; download it into this folder, or run `glmvis pull`",
+             self->path, shard->string);
+    cJSON_Delete(shards);
+    return !shard;
+}
+
+static bool check_complete(const weights *self, bool is_folder, failure *why) {
+    const int found_depth = self->parts.tower.depth, depth = self->stated_depth ? self->stated_depth : found_depth;
+    const char *missing = assembly_missing(&self->parts, depth ? depth : 1);
+    // Without a stated depth, a lost shard with the last blocks would look like a shallower tower.
+    if (is_folder && (missing || (!self->stated_depth && depth != OFFICIAL_DEPTH))) {
+        if (!check_shards_present(self, why)) return false;
+        if (self->unreadable.text[0]) return *why = self->unreadable, false;
+    }
+    if (!self->files)
+        return fail(why, "%s: this folder has no .safetensors or .gguf file; `glmvis pull` fetches the weights",
+                    self->path);
+    if (self->parts.count == 0)
+        return fail(why,
+                    "%s: no tensor of GLM-5.3-Flash's vision tower is here, so this is another model or a shard of "
+                    "the language model; `glmvis pull` fetches the right shard",
+                    self->path);
+    if (missing)
+        return fail(why,
+                    "%s: the tower lacks %s; give -m a folder with all of the tower's shards, or run `glmvis pull`",
+                    self->path, missing);
+    if (found_depth != depth)
+        return fail(why,
+                    "%s: the settings give a depth of %d, but the tensors have %d blocks; use the settings that "
+                    "came with these weights",
+                    self->path, depth, found_depth);
+    return true;
+}
+
+static bool add_folder(weights *self, failure *why) {
+    return add_matching(self, "*.safetensors", why) && (self->parts.count || add_matching(self, "*.gguf", why)) &&
+           checkpoint_check_settings(self->path, &self->stated_depth, &self->stand_in, why);
+}
+
+// A shard that still has its name in a checkpoint is governed by the settings beside it.
+static bool add_lone_file(weights *self, failure *why) {
+    if (!add_file(self, self->path, false, why)) return false;
+    file_path folder = self->files->path;
+    const char *slash = strrchr(self->path, '/');
+    return fnmatch("model*.safetensors", slash ? slash + 1 : self->path, 0) != 0 ||
+           checkpoint_check_settings(dirname(folder.text), &self->stated_depth, &self->stand_in, why);
+}
+
+static weights *open_path(const char *path, failure *why) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return fail(why, "%s: %m; give -m a weight file or a checkpoint folder, or run `glmvis pull`", path), NULL;
+    weights *self = calloc(1, sizeof *self);
+    if (!self || !(self->path = strdup(path))) return free(self), fail(why, "out of memory"), NULL;
+    pthread_mutex_init(&self->hashing, NULL);
+    const bool is_folder = S_ISDIR(status.st_mode);
+    if ((is_folder ? add_folder(self, why) : add_lone_file(self, why)) && check_complete(self, is_folder, why) &&
+        (assembly_finish(&self->parts, why) || fail(why, "%s: %s", path, why->text)))
+        return self;
+    weights_close(self);
+    return NULL;
+}
+
+weights *weights_open(const char *path, failure *why) {
+    if (path) return open_path(path, why);
+    path = getenv("GLMVIS_MODEL");
+    if (!path || !*path) return fail(why, "no weights found; run `glmvis pull`, or give -m"), NULL;
+    weights *self = open_path(path, why);
+    if (!self) fail(why, "GLMVIS_MODEL=%s", why->text);
+    return self;
+}
+
+void weights_close(weights *self) {
+    if (!self) return;
+    assembly_free(&self->parts);
+    for (weight_file *file = self->files, *next; file; file = next) {
+        next = file->next;
+        container_free(&file->contents);
+        mapping_close(&file->bytes);
+        free(file);
+    }
+    pthread_mutex_destroy(&self->hashing);
+    free(self->path);
+    free(self);
+}
+
+const model *weights_model(const weights *self) { return &self->parts.tower; }
+const char *weights_path(const weights *self) { return self->path; }
+bool weights_are_stand_in(const weights *self) { return self->stand_in; }
+
+const char *weights_fingerprint(weights *self) {
+    pthread_mutex_lock(&self->hashing);
+    if (!self->fingerprint[0])
+        snprintf(self->fingerprint, sizeof self->fingerprint, "%016" PRIx64, fingerprint_of(&self->parts.tower));
+    pthread_mutex_unlock(&self->hashing);
+    return self->fingerprint;
+}
