@@ -1,15 +1,27 @@
-# make          builds build/glmvis, with the CUDA back end if nvcc is found
-# make test     runs the tests
+# make            builds build/glmvis, with the CUDA back end if nvcc is found; NVCC= leaves it out
+# make demo       installs missing packages, builds, and encodes a sample image
+# make test       installs missing packages, builds, and runs the tests; ONLY=NAME picks test files
+# make fuzz       runs the fuzz harnesses for FUZZ_SECONDS each; ONLY=NAME picks among them
+# make install    installs under PREFIX and DESTDIR; also uninstall, dist and clean
 BUILD ?= build
-NVCC ?= $(shell command -v nvcc)
+PREFIX ?= /usr/local
 CFLAGS ?= -O3 -g
 NVCCFLAGS ?= -O3 -lineinfo
+FUZZ_SECONDS ?= 600
+
+# The last build's nvcc is remembered, since `sudo make install` has another PATH.
+ifeq ($(origin NVCC),undefined)
+NVCC := $(shell scripts/find-nvcc.sh $(filter %nvcc,$(file <$(BUILD)/found)))
+endif
 
 PACKAGES = libcjson libjpeg zlib libxxhash stb
+# These are loaded on first use, and the build goes without any that is missing.
+OPTIONAL_PACKAGES = libwebp libtiff-4 libheif libarchive
 WARNINGS = -Wall -Wextra
 # No contraction: the resize and the stand-in weights must give the same bytes on every machine.
 # Nothing reads the float exception flags, and keeping them would stop loops with comparisons from vectorising.
-HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping-math $(WARNINGS) $(shell pkg-config --cflags $(PACKAGES) openblas)
+HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping-math $(WARNINGS) \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) openblas))
 LIBRARIES = -fopenmp $(shell pkg-config --libs $(PACKAGES)) -lm -ldl
 
 SOURCES = $(wildcard encoder/*.c encoder/*/*.c weights/*.c kernels/base/*.c kernels/cpu/*.c)
@@ -29,31 +41,97 @@ $(BUILD)/kernels/cuda/hopper/%: CUDA_TARGETS = -gencode=arch=compute_90a,code=sm
 endif
 
 OBJECTS = $(SOURCES:%=$(BUILD)/%.o)
-TEST_PROGRAMS = $(addprefix $(BUILD)/,$(basename $(TESTS)))
+TEST_SUPPORT = $(filter-out tests/test_%,$(wildcard tests/*.c))
+TEST_MAINS = $(TESTS) $(wildcard tests/tools/*.c)
+TEST_PROGRAMS = $(addprefix $(BUILD)/,$(basename $(TEST_MAINS)))
+FUZZERS = $(addprefix $(BUILD)/,$(basename $(wildcard tests/fuzz/*.c)))
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -o $@
+# For the targets that are a new user's first command.
+MAKE_ON_ALL_CORES = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all clean
-.SECONDARY:
+.PHONY: all demo test test-programs fuzz fuzzers install uninstall dist clean print-host-flags FORCE
+.DELETE_ON_ERROR:
 all: $(BUILD)/glmvis
 
-$(BUILD)/%.c.o: %.c
+# What this machine has. The file changes, and so rebuilds the host code, when a package or CUDA comes or goes.
+$(BUILD)/found: FORCE
+	@pkg-config --exists $(PACKAGES) openblas || { echo 'Packages are missing: scripts/setup.sh installs them.'; exit 1; }
 	@mkdir -p $(@D)
-	$(CC) $(HOST_FLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	@echo $(NVCC) $$(for name in $(OPTIONAL_PACKAGES); do pkg-config --exists $$name && echo $$name; done) >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+$(BUILD)/%.c.o: %.c $(BUILD)/found
+	@mkdir -p $(@D)
+	$(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/%.cu.o: %.cu
 	@mkdir -p $(@D)
 	$(NVCC) $(CUDA_FLAGS) $(CUDA_TARGETS) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/libglmvis.a: $(OBJECTS)
+$(BUILD)/libtests.a: $(TEST_SUPPORT:%=$(BUILD)/%.o)
+$(BUILD)/libglmvis.a $(BUILD)/libtests.a:
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/glmvis: $(BUILD)/main.c.o $(BUILD)/libglmvis.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+	$(LINK)
 
-$(foreach test,$(TESTS),$(eval $(BUILD)/$(basename $(test)): $(BUILD)/$(test).o))
-$(TEST_PROGRAMS): $(BUILD)/tests/check.c.o $(BUILD)/libglmvis.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -o $@
+demo:
+	@scripts/setup.sh
+	@$(MAKE_ON_ALL_CORES) -s all
+	@scripts/demo.sh $(BUILD)
+
+# Tests
+
+$(foreach main,$(TEST_MAINS),$(eval $(BUILD)/$(basename $(main)): $(BUILD)/$(main).o))
+$(TEST_PROGRAMS): $(BUILD)/libtests.a $(BUILD)/libglmvis.a
+	$(LINK)
+
+test-programs: all $(TEST_PROGRAMS)
+
+test:
+	@scripts/setup.sh test
+	@$(MAKE_ON_ALL_CORES) -s test-programs
+	@tests/run.sh $(BUILD) $(ONLY)
+
+$(FUZZERS): $(BUILD)/%: $(BUILD)/%.c.o $(BUILD)/libglmvis.a
+	$(LINK) -fsanitize=fuzzer
+
+fuzzers: $(FUZZERS)
+
+fuzz:
+	@scripts/setup.sh fuzz
+	@$(MAKE_ON_ALL_CORES) -s fuzzers BUILD=$(BUILD)/fuzz NVCC= CC=clang \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+	@tests/fuzz.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
+
+print-host-flags:
+	@echo $(HOST_FLAGS)
+
+# Installing
+
+VERSION = $(shell sed -n 's/.*GLMVIS_VERSION "\(.*\)"/\1/p' encoder/version.h)
+INSTALLED_PROGRAM = "$(DESTDIR)$(PREFIX)/bin/glmvis"
+INSTALLED_MANUAL = "$(DESTDIR)$(PREFIX)/share/man/man1/glmvis.1"
+INSTALLED_COMPLETION = "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/glmvis"
+
+$(BUILD)/glmvis.1: $(BUILD)/glmvis scripts/manual.sh
+	scripts/manual.sh $< >$@
+
+install: $(BUILD)/glmvis $(BUILD)/glmvis.1
+	install -D -m 755 $(BUILD)/glmvis $(INSTALLED_PROGRAM)
+	install -D -m 644 $(BUILD)/glmvis.1 $(INSTALLED_MANUAL)
+	install -D -m 644 scripts/completion.bash $(INSTALLED_COMPLETION)
+
+uninstall:
+	rm -f $(INSTALLED_PROGRAM) $(INSTALLED_MANUAL) $(INSTALLED_COMPLETION)
+
+dist:
+	@mkdir -p $(BUILD)
+	@git diff --quiet HEAD || echo 'The archive holds the last commit, without your uncommitted changes.'
+	git archive --prefix=glmvis-$(VERSION)/ -o $(BUILD)/glmvis-$(VERSION).tar.gz HEAD
 
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(wildcard $(patsubst %,$(BUILD)/%.d,main.c $(SOURCES) $(TEST_SUPPORT) $(TEST_MAINS) $(wildcard tests/fuzz/*.c)))

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Checks the format and lints every tracked source: scripts/lint.sh [BUILD]
+# It runs all the tools before it fails, so that one run shows everything.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit 2
+venv=${1:-build}/lint
+failed=()
+
+# over PATTERNS COMMAND...: runs the command on the tracked files that match.
+over() {
+    local patterns
+    read -ra patterns <<<"$1"
+    echo "== $2"
+    git ls-files -z "${patterns[@]}" | xargs -0r "${@:2}" || failed+=("$2")
+}
+
+scripts/setup.sh lint
+[[ -x $venv/bin/mypy ]] || { python3 -m venv "$venv" && "$venv/bin/pip" -q install ruff==0.14.0 mypy==1.18.2; }
+
+over '*.c *.h *.cu *.cuh' clang-format --dry-run -Werror
+over '*.sh *.bash .ci/run' shellcheck -x
+over '*.py' "$venv/bin/ruff" check -q
+over '*.py' "$venv/bin/ruff" format -q --diff
+over '*.py' "$venv/bin/mypy"
+
+echo "== clang-tidy"
+read -ra flags < <(make -s print-host-flags)
+git ls-files -z '*.c' | xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
+    sed '/ warnings\? generated\.$/d' || failed+=(clang-tidy)
+
+((${#failed[@]} == 0)) || { echo "Failed: ${failed[*]}" && exit 1; }
