@@ -1,7 +1,7 @@
 // From an image file's bytes to the canvas that the tower reads. All of it may run on many threads at once.
 #pragma once
 #include "kernels/base/failure.h"
-#include "kernels/model.h"
+#include "kernels/base/patches.h"
 
 enum { DEFAULT_MIN_TOKENS = 16, DEFAULT_MAX_TOKENS = 8000 };
 
@@ -22,6 +22,8 @@ typedef struct {
 
 // The largest file that is read as an image.
 #define MAX_IMAGE_FILE_BYTES ((size_t)1 << 31)
+// Above the largest phone photograph, 16384 x 12288.
+enum { MAX_IMAGE_PIXELS = 250000000, MAX_IMAGE_SIDE = 1000000 };
 
 // Reads the header only, and refuses what is not an image or is past the limits. The failures of this function and
 // the next give the cause; the caller adds the file's name.
@@ -32,10 +34,13 @@ bool image_load(canvas *out, image_plan *plan, const uint8_t *file, size_t size,
                 failure *why);
 void canvas_free(canvas *pixels);
 
-// transformers' pixel_values: out is [patches, PATCH_VALUES].
-void canvas_to_patches(float *out, const canvas *pixels);
+// As image_load, for one of `frames` frames that share the budget. Returns the frame, for the caller to free.
+uint8_t *image_load_frame(image_plan *plan, const uint8_t *file, size_t size, int frames, const image_options *options,
+                          failure *why);
 
 // Whether a file's name ends like that of an image, in any letter case.
 bool image_has_extension(const char *name);
+// The same for any list of extensions, which have no dots and end with NULL.
+bool has_extension(const char *name, const char *const *extensions);
 // The formats that this build reads, as "JPEG, PNG, ...".
 const char *image_formats(void);

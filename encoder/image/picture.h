@@ -1,0 +1,20 @@
+// A decoded picture as its file stores it, and its way to upright, opaque RGB.
+#pragma once
+#include "encoder/image/image.h"
+#include "encoder/image/painter.h"
+
+typedef struct {
+    const uint8_t *pixels; // 8 bits a sample
+    size_t stride;
+    int width, height;
+    int channels; // gray, gray and alpha, RGB or RGBA
+} picture;
+
+// Turns it upright, flattens it and paints all of it.
+void picture_paint(painter *out, const picture *in, int orientation, const image_options *options);
+
+// Turns `count` pixels of CMYK, in which 255 is no ink, into RGB at the start of the same memory.
+void cmyk_to_rgb(uint8_t *pixels, size_t count);
+
+// Divides the colours of `count` pixels by their alpha, which is the last channel.
+void unpremultiply(uint8_t *pixels, size_t count, int channels);
