@@ -25,7 +25,8 @@ typedef struct {
     bool (*decode)(painter *out, const image_source *source, failure *why);
 } decoder;
 
-extern const decoder jpeg_decoder, png_decoder;
+extern const decoder jpeg_decoder, png_decoder, bmp_decoder, gif_decoder, pnm_decoder, webp_decoder, tiff_decoder,
+    heif_decoder;
 
 // The wording that all formats share. Each returns false.
 bool fail_cut(failure *why, const char *format);

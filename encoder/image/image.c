@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static const decoder *const decoders[] = {&jpeg_decoder, &png_decoder};
+static const decoder *const decoders[] = {&jpeg_decoder, &png_decoder,  &bmp_decoder,  &gif_decoder,
+                                          &pnm_decoder,  &webp_decoder, &tiff_decoder, &heif_decoder};
 enum { DECODERS = sizeof decoders / sizeof decoders[0] };
 
 bool fail_cut(failure *why, const char *format) {
