@@ -11,6 +11,7 @@ static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"pull", "download the weights", command_pull},
     {"synth", "write stand-in weights, for tests and benchmarks", command_synth},
     // The end of the table.
     {NULL, NULL, NULL},

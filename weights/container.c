@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A hostile or damaged shape must not overflow; no file comes near this.
+// A damaged shape must not overflow; no file comes near this.
 #define MAX_VALUES ((uint64_t)1 << 56)
 
 static bool opens_with(const uint8_t *file, size_t size, const char *text) {
@@ -13,6 +13,7 @@ static bool opens_with(const uint8_t *file, size_t size, const char *text) {
 
 static bool parse_header(container *self, const uint8_t *file, size_t size, failure *why) {
     if (size == 0) return fail(why, "the file is empty; " DOWNLOAD_AGAIN);
+    if (opens_with(file, size, GGUF_MAGIC)) return gguf_parse(self, file, size, why);
     if (opens_with(file, size, "version https://git-lfs"))
         return fail(why, "this is a Git LFS pointer, not the weights; run `git lfs pull --include` with its name, or "
                          "`glmvis pull`");
@@ -25,11 +26,14 @@ static bool parse_header(container *self, const uint8_t *file, size_t size, fail
     return fail(why, "this is neither a safetensors nor a GGUF file; `glmvis pull` fetches the weights");
 }
 
-static bool size_matches_shape(const stored_tensor *stored) {
+bool stored_bytes_needed(uint64_t *out, const stored_tensor *stored) {
+    const tensor_shape *shape = &stored->shape;
     uint64_t values = 1;
-    for (int i = 0; i < stored->shape.rank; i++)
-        if (__builtin_mul_overflow(values, stored->shape.sides[i], &values) || values > MAX_VALUES) return false;
-    return values_bytes(stored->type, values) == stored->bytes;
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->sides[i] < 0 || __builtin_mul_overflow(values, shape->sides[i], &values) || values > MAX_VALUES)
+            return false;
+    *out = values_bytes(stored->type, values);
+    return stored->type != TYPE_Q8_0 || (shape->rank > 0 && shape->sides[shape->rank - 1] % Q8_VALUES == 0);
 }
 
 static int by_place(const void *left, const void *right) {
@@ -45,7 +49,8 @@ bool container_parse(container *self, const uint8_t *file, size_t size, failure 
     const uint64_t header_bytes = self->data - file;
     uint64_t end = 0;
     for (const stored_tensor *stored = self->tensors; stored != self->tensors + self->count; stored++) {
-        if (stored->readable && !size_matches_shape(stored))
+        uint64_t needed;
+        if (stored->readable && !(stored_bytes_needed(&needed, stored) && needed == stored->bytes))
             return fail(why, "the header is damaged: the size of %s does not fit its shape; " DOWNLOAD_AGAIN,
                         stored->name);
         if (stored->offset < end || stored->offset > MAX_VALUES || stored->bytes > MAX_VALUES)

@@ -29,8 +29,13 @@ void container_free(container *self);
 
 // The two formats' headers. They leave the checks above to container_parse.
 bool safetensors_parse(container *self, const uint8_t *file, size_t size, failure *why);
+bool gguf_parse(container *self, const uint8_t *file, size_t size, failure *why);
+
+// The size of a readable tensor of this type and shape. False if there can be no such tensor.
+bool stored_bytes_needed(uint64_t *out, const stored_tensor *stored);
 
 // A look at a safetensors header that is far quicker than parsing it: true if it certainly has no tensor of a tower.
 bool safetensors_lacks_tower(const uint8_t *file, size_t size);
 
+#define GGUF_MAGIC "GGUF"
 #define DOWNLOAD_AGAIN "download it again"

@@ -19,7 +19,8 @@ typedef struct {
     float colour[3];
 } setting;
 
-enum { MIN_TOKENS = 16, MAX_TOKENS = 8000, TOKEN_PIXELS = CELL * CELL, BICUBIC = 3 };
+enum { MIN_TOKENS = 16, MAX_TOKENS = 8000, MAX_VIDEO_TOKENS = 240000, VIDEO_FPS = 2 };
+enum { TOKEN_PIXELS = CELL * CELL, BICUBIC = 3 };
 
 // clang-format off
 static const setting settings[] = {
@@ -53,7 +54,12 @@ static const setting settings[] = {
     {{NULL, "do_resize"},                                                              TRUTH, .number = true},
     {{NULL, "do_rescale"},                                                             TRUTH, .number = true},
     {{NULL, "do_normalize"},                                                           TRUTH, .number = true},
-    {{[IN_MMPROJ] = "vision.image_size"},                                              .kind = HARMLESS},
+    {{NULL, NULL, "image_token_id", "vision.image_size"},                              .kind = HARMLESS},
+    {{NULL, NULL, "image_start_token_id", "has_audio_encoder"},                        .kind = HARMLESS},
+    {{NULL, NULL, "image_end_token_id"},                                               .kind = HARMLESS},
+    // These are checked on their own.
+    {{[IN_MMPROJ] = "projector_type"},                                                 .kind = HARMLESS},
+    {{NULL, NULL, "block_count", "vision.block_count"},                                .kind = HARMLESS},
 };
 // clang-format on
 
@@ -62,7 +68,7 @@ enum { SETTINGS = sizeof settings / sizeof *settings };
 static cJSON *to_json(const setting *rule) {
     switch (rule->kind) {
     case NUMBER: {
-        char shortest[32]; // 1e-05, and not the float's 9.99999974737875e-06
+        char shortest[32]; // 1e-05, not the float's 9.99999974737875e-06; and 10.0, as transformers wants a float
         snprintf(shortest, sizeof shortest, rule->number == SWIGLU_LIMIT ? "%.1f" : "%.7g", rule->number);
         return cJSON_CreateRaw(shortest);
     }
@@ -115,10 +121,16 @@ static const cJSON *member(const cJSON *object, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(object, key);
 }
 
-// transformers, the authority on these files, gives other keys no meaning.
-static bool check_known_keys(source from, const cJSON *object, failure *why) {
-    for (const setting *rule = settings; rule < settings + SETTINGS; rule++)
-        if (rule->keys[from] && !check(rule, member(object, rule->keys[from]), why)) return false;
+static bool check_number(const cJSON *object, const char *key, double expected, failure *why) {
+    return check(&(setting){.kind = NUMBER, .number = expected}, member(object, key), why);
+}
+
+// All of them but `spared`. transformers, the authority on these files, gives other keys no meaning.
+static bool check_known_keys(source from, const cJSON *object, const char *spared, failure *why) {
+    for (const setting *rule = settings; rule < settings + SETTINGS; rule++) {
+        const char *key = rule->keys[from];
+        if (key && strcmp(key, spared) != 0 && !check(rule, member(object, key), why)) return false;
+    }
     return true;
 }
 
@@ -129,12 +141,11 @@ static bool read_depth(int *depth, const cJSON *value, failure *why) {
     return fail(why, "its %s is not from 1 to %d; " UNIMPLEMENTED_REMEDY, value->string, MAX_DEPTH);
 }
 
-static bool check_rotation(const cJSON *rotation, failure *why) {
-    static const setting base = {.kind = NUMBER, .number = ROTARY_BASE}, type = {.kind = TEXT, .text = "axial"};
-    const char *type_name = cJSON_GetStringValue(member(rotation, "rope_type"));
-    const bool is_default = type_name && strcmp(type_name, "default") == 0;
-    return check(&base, member(rotation, "rope_theta"), why) &&
-           (is_default || check(&type, member(rotation, "rope_type"), why));
+static bool check_rotation(const cJSON *object, failure *why) {
+    const cJSON *type = member(object, "rope_type");
+    return check_number(object, "rope_theta", ROTARY_BASE, why) &&
+           (agrees(&(setting){.kind = TEXT, .text = "default"}, type) ||
+            check(&(setting){.kind = TEXT, .text = "axial"}, type, why));
 }
 
 bool settings_check_config(const cJSON *config, int *depth, failure *why) {
@@ -144,15 +155,17 @@ bool settings_check_config(const cJSON *config, int *depth, failure *why) {
                     "this is another model, of type %.100s; `glmvis pull` fetches the tower of " OFFICIAL_REPOSITORY,
                     type);
     const cJSON *vision = member(config, "vision_config");
-    static const setting heads = {.kind = NUMBER, .number = HEADS};
-    return check_known_keys(IN_CONFIG, vision, why) && check(&heads, member(vision, "num_attention_heads"), why) &&
+    return check_known_keys(IN_CONFIG, vision, "", why) && check_number(vision, "num_attention_heads", HEADS, why) &&
+           (cJSON_IsNull(member(vision, "head_dim")) || check_number(vision, "head_dim", HEAD_WIDTH, why)) &&
            check_rotation(vision, why) && check_rotation(member(vision, "rope_parameters"), why) &&
            check_rotation(member(vision, "rope_scaling"), why) && read_depth(depth, member(vision, "depth"), why);
 }
 
 bool settings_check_processor(const cJSON *config, failure *why) {
-    const cJSON *nested = member(config, "image_processor");
-    return check_known_keys(IN_PROCESSOR, nested ? nested : config, why);
+    const cJSON *image = member(config, "image_processor"), *video = member(config, "video_processor");
+    return check_known_keys(IN_PROCESSOR, image ? image : config, "", why) &&
+           check_known_keys(IN_PROCESSOR, video, "max_image_tokens", why) &&
+           check_number(video, "max_image_tokens", MAX_VIDEO_TOKENS, why) && check_number(video, "fps", VIDEO_FPS, why);
 }
 
 cJSON *settings_config(int depth) {
@@ -166,33 +179,34 @@ cJSON *settings_config(int depth) {
     return config;
 }
 
+static bool check_architecture(const char *architecture, const cJSON *metadata, failure *why) {
+    if (architecture && strcmp(architecture, "glm5-next-vision") == 0) return true;
+    if (!architecture || strcmp(architecture, "clip") != 0)
+        return fail(
+            why,
+            "this GGUF file holds a language model or another model (architecture %.100s), not the vision tower, "
+            "which is a file of its own; fetch mmproj-BF16.gguf or GLM-5.3-Flash-Vision-Encoder.gguf, or run "
+            "`glmvis pull`",
+            architecture ? architecture : "unnamed");
+    const char *projector = cJSON_GetStringValue(member(metadata, "clip.projector_type"));
+    return (projector && (strcmp(projector, "glm5v") == 0 || strcmp(projector, "glm5next") == 0)) ||
+           fail(why,
+                "this is the mmproj of another model (projector %.100s); fetch the mmproj-BF16.gguf of GLM-5.3-Flash, "
+                "or run `glmvis pull`",
+                projector ? projector : "unnamed");
+}
+
 bool settings_check_gguf(const cJSON *metadata, int *depth, failure *why) {
     const char *architecture = cJSON_GetStringValue(member(metadata, "general.architecture"));
-    if (!architecture) return fail(why, "this GGUF file names no architecture; " UNIMPLEMENTED_REMEDY);
+    if (!check_architecture(architecture, metadata, why)) return false;
     const source from = strcmp(architecture, "clip") == 0 ? IN_MMPROJ : IN_DS4;
-    if (from == IN_DS4 && strcmp(architecture, "glm5-next-vision") != 0)
-        return fail(why,
-                    "this GGUF file holds a model of architecture %.100s, and no vision tower of GLM-5.3-Flash; the "
-                    "tower is a file of its own, mmproj-BF16.gguf or GLM-5.3-Flash-Vision-Encoder.gguf, or run "
-                    "`glmvis pull`",
-                    architecture);
-    // GGUF has no one authority, so any key of the architecture that is not known here may change the result.
-    static const setting unknown = {.kind = ABSENT};
-    const size_t skip = strlen(architecture) + 1;
-    const char *projector = cJSON_GetStringValue(member(metadata, "clip.projector_type"));
-    if (from == IN_MMPROJ && !(projector && (!strcmp(projector, "glm5v") || !strcmp(projector, "glm5next"))))
-        return fail(why,
-                    "this is the mmproj of another model, with projector %.100s; fetch mmproj-BF16.gguf of "
-                    "GLM-5.3-Flash, or run `glmvis pull`",
-                    projector ? projector : "unnamed");
+    const size_t length = strlen(architecture);
     for (const cJSON *value = metadata->child; value; value = value->next) {
-        if (strncmp(value->string, architecture, skip - 1) != 0 || value->string[skip - 1] != '.') continue;
-        const char *key = value->string + skip;
-        const setting *rule = find(from, key);
-        if (strcmp(key, from == IN_DS4 ? "block_count" : "vision.block_count") == 0) {
-            if (!read_depth(depth, value, why)) return false;
-        } else if (strcmp(key, "projector_type") != 0 && !check(rule ? rule : &unknown, value, why))
-            return false;
+        if (strncmp(value->string, architecture, length) != 0 || value->string[length] != '.') continue;
+        // GGUF has no one authority, so a key of the architecture that is not known here may change the result.
+        const setting *rule = find(from, value->string + length + 1);
+        if (!check(rule ? rule : &(setting){.kind = ABSENT}, value, why)) return false;
     }
-    return true;
+    return read_depth(
+        depth, member(metadata, from == IN_DS4 ? "glm5-next-vision.block_count" : "clip.vision.block_count"), why);
 }

@@ -22,6 +22,7 @@ typedef struct weight_file {
     file_path path;
     mapping bytes;
     container contents;
+    failure unreadable; // why it was passed over, within a folder
     struct weight_file *next;
 } weight_file;
 
@@ -31,7 +32,6 @@ struct weights {
     assembly parts;
     int stated_depth; // 0 if no settings state one
     bool stand_in;
-    failure unreadable; // why the last file of a folder was passed over: it may be the one that is needed
     pthread_mutex_t hashing;
     char fingerprint[17];
 };
@@ -50,11 +50,13 @@ static bool add_file(weights *self, const char *path, bool in_folder, failure *w
     container *contents = &file->contents;
     if (!mapped || !container_parse(contents, file->bytes.bytes, file->bytes.size, why) ||
         (contents->is_gguf && !settings_check_gguf(contents->metadata, &self->stated_depth, why))) {
-        fail(in_folder ? &self->unreadable : why, "%s: %s", path, why->text);
+        fail(in_folder ? &file->unreadable : why, "%s: %s", path, why->text);
         return in_folder;
     }
     self->stand_in |= cJSON_HasObjectItem(contents->metadata, STAND_IN_KEY);
-    return assembly_add(&self->parts, contents, file->path.text, why) || fail(why, "%s: %s", path, why->text);
+    if (!assembly_add(&self->parts, contents, file->path.text, why)) return fail(why, "%s: %s", path, why->text);
+    if (contents->is_gguf && !self->stated_depth) self->stated_depth = self->parts.tower.depth; // it is never a shard
+    return true;
 }
 
 static bool add_matching(weights *self, const char *pattern, failure *why) {
@@ -71,28 +73,37 @@ static bool add_matching(weights *self, const char *pattern, failure *why) {
     return added;
 }
 
+// Fails if `path`, or with NULL any file, was passed over.
+static bool check_readable(const weights *self, const char *path, failure *why) {
+    for (const weight_file *file = self->files; file; file = file->next)
+        if (file->unreadable.text[0] && (!path || strcmp(path, file->path.text) == 0))
+            return *why = file->unreadable, false;
+    return true;
+}
+
 // Parsing the index takes far longer than all the rest, so it is read only when the tower may be incomplete.
-static bool check_shards_present(const weights *self, failure *why) {
+static bool check_shards(const weights *self, failure *why) {
     cJSON *shards;
     if (!checkpoint_tower_shards(&shards, self->path, why)) return false;
-    const cJSON *shard = shards ? shards->child : NULL;
-    while (shard && access(path_in(self->path, shard->string).text, F_OK) == 0) shard = shard->next;
-    if (shard)
-        fail(why,
-             "%s: the tower needs the shard %s, which is missing; download it into this folder, or run `glmvis pull`",
-             self->path, shard->string);
+    bool sound = cJSON_GetArraySize(shards) > 0 || check_readable(self, NULL, why);
+    for (const cJSON *shard = shards ? shards->child : NULL; shard && sound; shard = shard->next) {
+        const file_path path = path_in(self->path, shard->string);
+        sound = access(path.text, F_OK) == 0 ? check_readable(self, path.text, why)
+                                             : fail(why,
+                                                    "%s: the tower needs the shard %s, which is missing; download it "
+                                                    "into this folder, or run `glmvis pull`",
+                                                    self->path, shard->string);
+    }
     cJSON_Delete(shards);
-    return !shard;
+    return sound;
 }
 
 static bool check_complete(const weights *self, bool is_folder, failure *why) {
     const int found_depth = self->parts.tower.depth, depth = self->stated_depth ? self->stated_depth : found_depth;
     const char *missing = assembly_missing(&self->parts, depth ? depth : 1);
     // Without a stated depth, a lost shard with the last blocks would look like a shallower tower.
-    if (is_folder && (missing || (!self->stated_depth && depth != OFFICIAL_DEPTH))) {
-        if (!check_shards_present(self, why)) return false;
-        if (self->unreadable.text[0]) return *why = self->unreadable, false;
-    }
+    const bool is_in_doubt = missing || (!self->stated_depth && depth != OFFICIAL_DEPTH);
+    if (is_folder && is_in_doubt && !check_shards(self, why)) return false;
     if (!self->files)
         return fail(why, "%s: this folder has no .safetensors or .gguf file; `glmvis pull` fetches the weights",
                     self->path);
@@ -142,10 +153,39 @@ static weights *open_path(const char *path, failure *why) {
     return NULL;
 }
 
+typedef struct {
+    weights *found;
+    failure first_refusal;
+} cache_candidates;
+
+static bool try_cached(const char *path, void *context) {
+    cache_candidates *candidates = context;
+    failure why;
+    weights *self = open_path(path, &why);
+    if (self && !self->stand_in) return candidates->found = self, true;
+    if (self) fail(&why, "%s: these are stand-in weights, which are used only when -m names them", path);
+    weights_close(self);
+    if (!candidates->first_refusal.text[0]) candidates->first_refusal = why;
+    return false;
+}
+
+static weights *open_cached(failure *why) {
+    cache_candidates candidates = {0};
+    if (cache_search(try_cached, &candidates)) return candidates.found;
+    if (candidates.first_refusal.text[0])
+        fail(why, "the download cache has no usable weights; run `glmvis pull`, or name them with -m. It has %s",
+             candidates.first_refusal.text);
+    else
+        fail(
+            why,
+            "no weights were found; run `glmvis pull` to download them (1.3 GB), or name them with -m or GLMVIS_MODEL");
+    return NULL;
+}
+
 weights *weights_open(const char *path, failure *why) {
     if (path) return open_path(path, why);
     path = getenv("GLMVIS_MODEL");
-    if (!path || !*path) return fail(why, "no weights found; run `glmvis pull`, or give -m"), NULL;
+    if (!path || !*path) return open_cached(why);
     weights *self = open_path(path, why);
     if (!self) fail(why, "GLMVIS_MODEL=%s", why->text);
     return self;
