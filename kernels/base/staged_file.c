@@ -43,9 +43,7 @@ bool make_folders(const char *path, failure *why) {
     return true;
 }
 
-static bool same_file(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
+bool same_file(const struct stat *a, const struct stat *b) { return a->st_dev == b->st_dev && a->st_ino == b->st_ino; }
 
 bool is_stream(const char *path) {
     struct stat status, standard_output;
@@ -54,14 +52,19 @@ bool is_stream(const char *path) {
             (fstat(STDOUT_FILENO, &standard_output) == 0 && same_file(&status, &standard_output)));
 }
 
-// Locks and empties the hidden file. A rival may have renamed it between our opening and locking it.
-static bool claim(const staged_file *file, failure *why) {
-    struct stat opened, named;
-    if ((flock(file->descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) || fstat(file->descriptor, &opened) ||
-        lstat(file->hidden, &named) || !same_file(&opened, &named))
-        return fail(why, "%s: another glmvis is writing it; wait for that one to end", file->path);
-    // ext4 flushes a file on closing if it was truncated, so that is done only when needed.
-    return opened.st_size == 0 || ftruncate(file->descriptor, 0) == 0 || fail_to_write(why, file->path);
+int open_locked(const char *path, bool wait, const char *name, failure *why) {
+    for (;;) {
+        const int descriptor = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+        if (descriptor < 0) return fail_to_write(why, name), -1;
+        // Any other error means a file system without locks, which is no reason to stop.
+        const bool taken = flock(descriptor, wait ? LOCK_EX : LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+        // The last holder may have renamed or removed the file since we opened it.
+        struct stat opened, named;
+        if (!taken && fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 && same_file(&opened, &named))
+            return descriptor;
+        close(descriptor);
+        if (taken) return fail(why, "%s: another glmvis is writing it; wait for that one to end", name), -1;
+    }
 }
 
 bool staged_file_open(staged_file *file, const char *path, failure *why) {
@@ -79,9 +82,12 @@ bool staged_file_open(staged_file *file, const char *path, failure *why) {
     if (snprintf(file->hidden, PATH_MAX, "%.*s.glmvis-%016llx.partial", (int)(name - file->path), file->path,
                  (unsigned long long)XXH3_64bits(name, strlen(name))) >= PATH_MAX)
         return errno = ENAMETOOLONG, fail_to_write(why, path);
-    file->descriptor = open(file->hidden, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
-    if (file->descriptor < 0) return fail_to_write(why, path);
-    return claim(file, why) || (close(file->descriptor), false);
+    file->descriptor = open_locked(file->hidden, false, path, why);
+    if (file->descriptor < 0) return false;
+    // ext4 flushes a file on closing if it was truncated, so that is done only when needed.
+    if (fstat(file->descriptor, &status) == 0 && (status.st_size == 0 || ftruncate(file->descriptor, 0) == 0))
+        return true;
+    return fail_to_write(why, path), staged_file_discard(file), false;
 }
 
 bool staged_file_commit(staged_file *file, failure *why) {

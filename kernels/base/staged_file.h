@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 typedef struct {
     int descriptor;
@@ -29,3 +30,8 @@ bool fail_to_write(failure *why, const char *name);
 
 // As `mkdir -p`.
 bool make_folders(const char *path, failure *why);
+
+// Opens or creates a file for reading and writing, and locks it until it is closed. Returns -1 on failure.
+int open_locked(const char *path, bool wait, const char *name, failure *why);
+
+bool same_file(const struct stat *a, const struct stat *b);

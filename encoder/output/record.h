@@ -1,0 +1,58 @@
+// What is recorded beside the values: how they were made, and from what.
+#pragma once
+#include "encoder/tower.h"
+#include "encoder/video/video.h"
+
+#include <cjson/cJSON.h>
+
+// The most copies of a row that --streams writes.
+enum { MAX_STREAMS = 64 };
+
+typedef struct {
+    image_options image;
+    video_options video;
+    stage stop;
+    output_form form;
+    int streams; // 0 for no such axis
+    // Known once the engine has started. The patches stage has none of these.
+    const char *fingerprint, *backend;
+    precision arithmetic;
+    bool stand_in;
+} settings;
+
+// One stored array: an image, a video, or a matrix of pooled images, which has `grids` and no `path`.
+typedef struct {
+    const char *path;
+    int width, height;
+    int grid[3]; // pairs of frames, and patches down and across
+    size_t rows;
+    int columns;
+    double *times;  // of each pair, in seconds; NULL unless it is a video
+    int64_t *grids; // [rows, 3]
+} description;
+
+// A video's times are left to the caller.
+void describe_image(description *what, const char *path, const image_plan *plan, const settings *how);
+void describe_video(description *what, const char *path, const video_plan *plan, const settings *how);
+int stage_columns(stage stop);
+size_t described_tokens(const description *what);
+// Of one row, with its copies.
+size_t stored_row_bytes(const settings *how, int columns);
+// Returns the number of dimensions.
+int stored_shape(size_t shape[3], const description *what, const settings *how);
+
+void json_add_settings(cJSON *object, const settings *how);
+// The settings that only videos have, and their own token budget.
+void json_add_sampling(cJSON *object, const video_options *options);
+// The source, its sizes and the stored shape.
+void json_add_description(cJSON *object, const description *what, const settings *how);
+// The description and the settings, as an output holds them.
+cJSON *json_of_record(const description *what, const settings *how);
+
+// JSON cannot hold a name that is not UTF-8. `key` then gets U+FFFD for each stray byte, and KEY_hex the exact bytes.
+void json_add_name(cJSON *object, const char *key, const char *name);
+// A copy of the exact name, or NULL.
+char *json_get_name(const cJSON *object, const char *key);
+
+// Deletes the object, and gives its text with a line end. The caller frees it.
+char *json_line(cJSON *object);

@@ -1,0 +1,15 @@
+// Small allocations: names and bookkeeping. If one fails nothing can go on, so the process ends with status 2.
+// Buffers whose size depends on an input use malloc, and report a failure like any other.
+#pragma once
+#include <stdio.h>
+#include <stdlib.h>
+
+// Returns its argument, which must not be NULL.
+void *allocated(void *pointer) __attribute__((returns_nonnull));
+
+// Filled with zeros.
+void *allocate(size_t size) __attribute__((returns_nonnull));
+
+// NULL gives NULL.
+char *copy_text(const char *text);
+char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
