@@ -11,6 +11,8 @@ static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"encode", "turn images into embeddings", command_encode},
+    {"info", "describe the weights and the device, or what some inputs would give", command_info},
     {"pull", "download the weights", command_pull},
     {"synth", "write stand-in weights, for tests and benchmarks", command_synth},
     // The end of the table.

@@ -4,6 +4,9 @@
 #include "encoder/engine.h"
 #include "encoder/image/image.h"
 
+// A video's budget is for the whole clip. An image past MAX_BATCH_TOKENS is refused when it is met.
+enum { MAX_TOKEN_BUDGET = 100000000 };
+
 bool parse_device(const option *self, const char *text, failure *why);     // tower_options
 bool parse_background(const option *self, const char *text, failure *why); // image_options
 
@@ -18,10 +21,10 @@ bool parse_background(const option *self, const char *text, failure *why); // im
 
 // For an `image_options *` that starts as all zeros. After parsing, call image_options_complete.
 #define IMAGE_OPTIONS(image)                                                                                           \
-    INTEGER_OPTION("--min-tokens", &(image)->min_tokens, 1, MAX_BATCH_TOKENS,                                          \
+    INTEGER_OPTION("--min-tokens", &(image)->min_tokens, 1, MAX_TOKEN_BUDGET,                                          \
                    "enlarge an image of fewer tokens (default: 16)"),                                                  \
-        INTEGER_OPTION("--max-tokens", &(image)->max_tokens, 1, MAX_BATCH_TOKENS,                                      \
-                       "shrink an image of more tokens (default: 8000)"),                                              \
+        INTEGER_OPTION("--max-tokens", &(image)->max_tokens, 1, MAX_TOKEN_BUDGET,                                      \
+                       "shrink an image of more tokens (default: 8000;\nfor a whole video, 240000)"),                  \
         CUSTOM_OPTION(NULL, "--background", "auto|RRGGBB|drop", parse_background, image,                               \
                       "what shows through transparency (default: auto, white, or black\n"                              \
                       "behind a nearly white picture); drop ignores alpha")

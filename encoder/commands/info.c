@@ -1,0 +1,133 @@
+// glmvis info: the weights and the device, or what encoding some inputs would give.
+#include "encoder/commands/commands.h"
+#include "encoder/commands/request.h"
+#include "encoder/version.h"
+#include "kernels/base/allocate.h"
+
+static void print_line(cJSON *object) {
+    char *line = json_line(object);
+    fputs(line, stdout);
+    free(line);
+}
+
+// Shows a fact at once, or keeps it in `object` if that is not NULL.
+static void add_fact(cJSON *object, const char *key, const char *value) {
+    if (object) return json_add_name(object, key, value);
+    printf("%-13s", key);
+    print_harmless(stdout, value);
+    putchar('\n');
+}
+
+static bool add_weights(cJSON *facts, const char *path, failure *why) {
+    weights *source = weights_open(path, why);
+    if (!source) return false;
+    const int depth = weights_model(source)->depth;
+    add_fact(facts, "model", weights_path(source));
+    add_fact(facts, facts ? "weights" : "fingerprint", weights_fingerprint(source));
+    if (facts) {
+        cJSON_AddNumberToObject(facts, "blocks", depth);
+        cJSON_AddBoolToObject(facts, "stand_in", weights_are_stand_in(source));
+    } else {
+        printf("%-13s%d%s\n", "blocks", depth, weights_are_stand_in(source) ? ", of stand-in weights" : "");
+    }
+    weights_close(source);
+    return true;
+}
+
+static bool add_device(cJSON *facts, const tower_options *options, failure *why) {
+    tower *opened = tower_open(options, why);
+    if (!opened) return false;
+    const backend *device = tower_backend(opened);
+    add_fact(facts, "device", device->name);
+    add_fact(facts, "backend", device->kind);
+    add_fact(facts, "precision", device->arithmetic == PRECISION_HALF ? "half" : "exact");
+    if (why->text[0]) add_fact(facts, "no_gpu", why->text);
+    tower_close(opened);
+    return true;
+}
+
+static int describe_setup(const engine_options *options, bool json) {
+    cJSON *facts = json ? cJSON_CreateObject() : NULL;
+    failure no_weights, no_device;
+    add_fact(facts, "version", GLMVIS_VERSION);
+    const bool has_weights = add_weights(facts, options->model, &no_weights);
+    const bool has_device = add_device(facts, &options->tower, &no_device);
+    add_fact(facts, "formats", image_formats());
+    if (facts) print_line(facts);
+    fflush(stdout);
+    if (!has_weights) say("%s", no_weights.text);
+    if (!has_device) say("%s", no_device.text);
+    return has_weights && has_device ? 0 : EXIT_CANNOT_RUN;
+}
+
+static void print_input(const description *what, double bytes, const settings *how, bool json) {
+    if (json) {
+        cJSON *object = cJSON_CreateObject();
+        json_add_description(object, what, how);
+        cJSON_AddNumberToObject(object, "tokens", (double)described_tokens(what));
+        cJSON_AddNumberToObject(object, "bytes", bytes);
+        return print_line(object);
+    }
+    char size[32], grid[48];
+    snprintf(size, sizeof size, "%dx%d", what->width, what->height);
+    snprintf(grid, sizeof grid, "%dx%dx%d", what->grid[0], what->grid[1], what->grid[2]);
+    printf("%11s %12s %8zu %9s  ", size, grid, described_tokens(what), readable_bytes(bytes).text);
+    print_harmless(stdout, what->path);
+    putchar('\n');
+}
+
+static int describe_inputs(inputs *sources, const request *asked, bool json) {
+    size_t count = 0, failed = 0, tokens = 0;
+    double total = 0;
+    failure why;
+    for (input item; inputs_next(sources, &item); input_free(&item)) {
+        contents file = {0};
+        description what;
+        inputs_read_member(sources, &item, &file);
+        if (input_describe(&what, &item, &file, &asked->how, &why)) {
+            const double bytes = output_size(asked->kind, &what, &asked->how);
+            if (count++ == 0 && !json) printf("%11s %12s %8s %9s  path\n", "pixels", "grid", "tokens", "output");
+            print_input(&what, bytes, &asked->how, json);
+            tokens += described_tokens(&what), total += bytes;
+        } else {
+            say("%s: %s", item.path, why.text), failed++;
+        }
+        contents_free(&file);
+    }
+    if (sources->broken.text[0]) return cannot_run(&sources->broken);
+    if (!failed && !inputs_any_found(sources, &why)) return cannot_run(&why);
+    if (!json && count)
+        printf("%zu input%s, %zu tokens, %s%s (%.0f bytes) as %s\n", count, count == 1 ? "" : "s", tokens,
+               asked->kind->is_text ? "about " : "", readable_bytes(total).text, total, asked->kind->name);
+    return failed ? EXIT_INPUT_FAILED : 0;
+}
+
+int command_info(int argc, char **argv) {
+    request asked = DEFAULT_REQUEST;
+    bool json = false;
+    const option options[] = {
+        FLAG_OPTION(NULL, "--json", &json, "print JSON: one object, or one a line for each input"),
+        REQUEST_OPTIONS(&asked),
+        {0},
+    };
+    const syntax command = {
+        .examples = "  glmvis info                             the weights, the device and the image formats\n"
+                    "  glmvis info photos/                     each image's tokens, and the size of the results\n"
+                    "  glmvis info photos/ --max-tokens 256    the same with a smaller budget\n",
+        .operands = "[INPUT...]",
+        .most = ANY_NUMBER,
+        .description = "Describes the set-up. With inputs, says from their headers what `encode` would give with the\n"
+                       "same options; that needs no weights.\n",
+        .options = options,
+    };
+    failure why;
+    if (!request_complete(&asked, argv, options_parse(&command, argc, argv), &why) ||
+        !request_choose_format(&asked, asked.how.form.type == TYPE_BF16 ? &safetensors_format : &npy_format, &why))
+        return cannot_run(&why);
+    if (!request_has_inputs(&asked)) return describe_setup(&asked.engine, json);
+    inputs sources;
+    const int status =
+        inputs_open(&sources, &asked.sources, &why) ? describe_inputs(&sources, &asked, json) : cannot_run(&why);
+    inputs_close(&sources);
+    return status;
+}
