@@ -1,0 +1,104 @@
+// Stand-in weights, towers and canvases for tests, and their disposal.
+#include "tests/towers.h"
+
+#include "weights/checkpoint.h"
+#include "weights/stand_in.h"
+#include "weights/weights.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_KEPT = 1024, MAX_STAND_INS = 8 };
+
+static struct {
+    void *thing;
+    void (*dispose)(void *);
+} kept[MAX_KEPT];
+static int kept_count;
+
+static void require(bool succeeded, const char *why) {
+    if (succeeded) return;
+    printf("  %s\n", why);
+    exit(2);
+}
+
+static void *keep(void *thing, void (*dispose)(void *), const char *why) {
+    require(thing, why);
+    require(kept_count < MAX_KEPT, "the test keeps too many things");
+    kept[kept_count].dispose = dispose;
+    return kept[kept_count++].thing = thing;
+}
+
+void *test_memory(size_t bytes) { return keep(calloc(1, bytes), free, "out of memory"); }
+
+const model *test_weights(int depth, double qk_gain) {
+    static struct {
+        stand_in_options options;
+        weights *opened;
+    } made[MAX_STAND_INS];
+    int i = 0;
+    while (i < MAX_STAND_INS && made[i].opened &&
+           (made[i].options.depth != depth || made[i].options.qk_gain != qk_gain))
+        i++;
+    require(i < MAX_STAND_INS, "the tests use too many kinds of weights");
+    if (made[i].opened) return weights_model(made[i].opened);
+
+    failure why;
+    file_path folder = path_in(getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir, "glmvis-test-XXXXXX");
+    require(mkdtemp(folder.text), "cannot make a temporary folder");
+    made[i].options = (stand_in_options){.depth = depth, .qk_gain = qk_gain};
+    if (stand_in_write(folder.text, &made[i].options, &why)) made[i].opened = weights_open(folder.text, &why);
+    // The mapping outlives the names, so that even a crash leaves nothing behind.
+    remove(path_in(folder.text, "model.safetensors").text);
+    remove(path_in(folder.text, "config.json").text);
+    remove(folder.text);
+    require(made[i].opened, why.text);
+    return weights_model(made[i].opened);
+}
+
+canvas test_canvas(int cells_across, int cells_down, bool pair) {
+    const size_t frame = (size_t)cells_across * cells_down * CELL * CELL * 3, bytes = pair ? 2 * frame : frame;
+    uint8_t *samples = test_memory(bytes);
+    for (size_t i = 0; i < bytes; i++) samples[i] = random_bits() >> 24;
+    return (canvas){{samples, samples + bytes - frame}, cells_across * CELL, cells_down * CELL};
+}
+
+static void close_tower(void *self) { tower_close(self); }
+static void close_job(void *job) { tower_job_close(job); }
+
+tower *test_tower(const tower_options *options, const model *weights) {
+    failure why;
+    tower *opened = keep(tower_open(options, &why), close_tower, why.text);
+    require(tower_load(opened, weights, &why), why.text);
+    return opened;
+}
+
+tower_job *test_job(tower *owner) {
+    failure why;
+    return keep(tower_job_open(owner, &why), close_job, why.text);
+}
+
+const embedding *test_encode(tower_job *job, const canvas *canvases, int count, stage stop, output_form form) {
+    failure why;
+    embedding *results = test_memory(count * sizeof *results);
+    require(tower_encode(job, results, canvases, count, stop, &form, &why), why.text);
+    for (int i = 0; i < count; i++) {
+        const size_t bytes = values_bytes(form.type, (size_t)results[i].rows * results[i].columns);
+        results[i].values = memcpy(test_memory(bytes), results[i].values, bytes);
+    }
+    return results;
+}
+
+void test_on(void (*test)(const tower_options *), tower_options options) {
+    if (options.device == DEVICE_CUDA) {
+        failure why;
+        bool absent = false;
+        backend *gpu = cuda_open(options.device_index, options.arithmetic, options.kernels, &absent, &why);
+        SKIP_UNLESS(gpu || !absent, "there is no GPU");
+        CHECK(gpu, "%s", why.text);
+        gpu->operations->close(gpu);
+    }
+    test(&options);
+    while (kept_count > 0) kept_count--, kept[kept_count].dispose(kept[kept_count].thing);
+}
