@@ -17,7 +17,7 @@ endif
 PACKAGES = libcjson libjpeg zlib libxxhash stb
 # These are loaded on first use, and the build goes without any that is missing.
 OPTIONAL_PACKAGES = libwebp libtiff-4 libheif libarchive
-WARNINGS = -Wall -Wextra
+WARNINGS ?= -Wall -Wextra
 # No contraction: the resize and the stand-in weights must give the same bytes on every machine.
 # Nothing reads the float exception flags, and keeping them would stop loops with comparisons from vectorising.
 HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping-math $(WARNINGS) \
