@@ -13,6 +13,8 @@ static const struct {
 } commands[] = {
     {"encode", "turn images into embeddings", command_encode},
     {"info", "describe the weights and the device, or what some inputs would give", command_info},
+    {"compare", "check embeddings against goldens", command_compare},
+    {"view", "draw an embedding beside its image", command_view},
     {"pull", "download the weights", command_pull},
     {"synth", "write stand-in weights, for tests and benchmarks", command_synth},
     // The end of the table.

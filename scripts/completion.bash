@@ -19,7 +19,7 @@ _glmvis() {
                 sed 's/[A-Z]//g; y/|/ /')
         fi
     fi
-    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
+    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word" || true)
     if [[ ${COMPREPLY[*]} == *: ]]; then compopt -o nospace 2>/dev/null || true; fi
 }
 

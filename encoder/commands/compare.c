@@ -1,0 +1,203 @@
+// glmvis compare: pairs up two files' or two folders' embeddings, and judges each pair.
+#include "encoder/batch/input.h"
+#include "encoder/commands/commands.h"
+#include "encoder/commands/shared_options.h"
+#include "encoder/compare/listing.h"
+#include "encoder/compare/report.h"
+#include "encoder/view/map.h"
+#include "kernels/base/allocate.h"
+#include "kernels/base/containers.h"
+#include "kernels/base/mapping.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+typedef struct {
+    verdict result;
+    const char *paths[2];
+    char *image;
+    float *row_l2;
+} judged_pair;
+
+typedef struct {
+    criteria wanted;
+    value_type raw_type;
+    bool json;
+    const char *heatmap, *image;
+    size_t compared, failed;
+    judged_pair worst; // of those with figures
+} comparison;
+
+// Takes over the pair. Text shows each failure as it comes, and keeps quiet about the rest.
+static void conclude(comparison *self, judged_pair pair) {
+    self->compared++;
+    self->failed += !pair.result.passed;
+    if (self->json) report_json(&pair.result, pair.paths, pair.image);
+    if (!self->json && !pair.result.passed) report_text(&pair.result, pair.paths, pair.image);
+
+    const verdict *now = &pair.result, *worst = &self->worst.result;
+    const bool is_worse =
+        now->passed != worst->passed ? !now->passed : now->found.relative_l2 > worst->found.relative_l2;
+    if (now->measured && (!worst->measured || is_worse)) {
+        const judged_pair earlier = self->worst;
+        self->worst = pair, pair = earlier;
+    }
+    free(pair.image), free(pair.row_l2);
+}
+
+typedef struct {
+    const listed_file *listed;
+    mapping mapped;
+    contents piped;
+    span rest;
+} open_file;
+
+static bool open_listed(open_file *self, failure *why) {
+    const char *path = self->listed->path;
+    if (self->listed->failed)
+        return fail(why, "%s is left from an earlier run: its manifest says that the image has since failed", path);
+    struct stat status;
+    input stream = {.path = (char *)path, .kind = strcmp(path, "-") ? INPUT_IMAGE : INPUT_STANDARD};
+    const bool is_pipe = stream.kind == INPUT_STANDARD || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode));
+    if (is_pipe ? !input_read(&self->piped, &stream, why) : !mapping_open(&self->mapped, path, why))
+        return fail(why, "%s: %s", path, why->text);
+    self->rest = is_pipe ? (span){self->piped.bytes, self->piped.size} : (span){self->mapped.bytes, self->mapped.size};
+    return true;
+}
+
+// What the file itself records comes before what its manifest does.
+static bool read_next(stored_array *out, open_file *file, value_type raw_type, failure *why) {
+    const listed_file *listed = file->listed;
+    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(listed->settings, "dtype"));
+    if (type) parse_choice(&(option){.value = "f32|f16|bf16", .target = &raw_type}, type, &(failure){{0}});
+    if (!array_read(out, &file->rest, listed->path, raw_type, why)) return fail(why, "%s: %s", listed->path, why->text);
+    if (out->record->child) return true;
+    if (listed->settings) cJSON_Delete(out->record), out->record = allocated(cJSON_Duplicate(listed->settings, true));
+    cJSON_AddItemToObject(out->record, "grid_thw", cJSON_Duplicate(listed->grid, true));
+    return true;
+}
+
+// Files of JSON lines pair up line by line.
+static void compare_files(comparison *self, const listed_file *golden, const listed_file *candidate) {
+    open_file files[2] = {{.listed = golden}, {.listed = candidate}};
+    const judged_pair blank = {.paths = {golden->path, candidate->path}};
+    judged_pair pair = blank;
+    failure *why = &pair.result.cause;
+    bool readable = open_listed(&files[0], why) && open_listed(&files[1], why), more = true;
+    while (readable && more) {
+        stored_array arrays[2] = {0};
+        readable = read_next(&arrays[0], &files[0], self->raw_type, why) &&
+                   read_next(&arrays[1], &files[1], self->raw_type, why);
+        if (readable) {
+            pair.result = verdict_of(self->heatmap ? &pair.row_l2 : NULL, arrays, &self->wanted);
+            pair.image = json_get_name(arrays[!cJSON_HasObjectItem(arrays[0].record, "path")].record, "path");
+            conclude(self, pair);
+            pair = blank;
+            more = files[0].rest.size > 0;
+            if (more != (files[1].rest.size > 0))
+                readable = fail(why, "the %s holds more embeddings", more ? "golden" : "candidate");
+        }
+        array_free(&arrays[0]), array_free(&arrays[1]);
+    }
+    if (!readable) conclude(self, pair);
+    for (int side = 0; side < 2; side++) mapping_close(&files[side].mapped), contents_free(&files[side].piped);
+}
+
+static void compare_folders(comparison *self, const listed_file *golden, const listed_file *candidate) {
+    const listed_file *golden_end = golden + arrlen(golden), *candidate_end = candidate + arrlen(candidate);
+    while (golden < golden_end || candidate < candidate_end) {
+        const int order = golden == golden_end         ? 1
+                          : candidate == candidate_end ? -1
+                                                       : strcmp(golden->name, candidate->name);
+        if (order == 0) {
+            compare_files(self, golden++, candidate++);
+            continue;
+        }
+        const listed_file *lone = order < 0 ? golden++ : candidate++;
+        judged_pair pair = {0};
+        pair.paths[order > 0] = lone->path;
+        fail(&pair.result.cause, "%s is missing from the %s folder", lone->name, order < 0 ? "candidate" : "golden");
+        conclude(self, pair);
+    }
+}
+
+static int summarise(const comparison *self, const canvas *image) {
+    const judged_pair *worst = &self->worst;
+    failure why;
+    if (!self->json && self->failed == 0) report_text(&worst->result, worst->paths, worst->image);
+    if (!self->json && self->compared > 1)
+        printf("%zu passed, %zu failed%s\n", self->compared - self->failed, self->failed,
+               self->failed ? "" : "; the worst is above");
+    fflush(stdout);
+    if (self->heatmap && !worst->result.measured) say("%s: there is nothing to draw", self->heatmap);
+    if (self->heatmap && worst->result.measured &&
+        !report_heatmap(self->heatmap, &worst->result, worst->row_l2, image, &why))
+        return cannot_run(&why);
+    return self->failed ? EXIT_INPUT_FAILED : 0;
+}
+
+static int compare_operands(comparison *self, char **paths, const canvas *image) {
+    listing sides[2] = {0};
+    failure why;
+    int status = EXIT_INPUT_FAILED;
+    if (!listing_open(&sides[0], paths[0], &why) || !listing_open(&sides[1], paths[1], &why)) {
+        judged_pair pair = {.result.cause = why, .paths = {paths[0], paths[1]}};
+        conclude(self, pair);
+    } else if (sides[0].is_folder != sides[1].is_folder) {
+        say("%s is a folder and %s is not; give two files or two folders", paths[sides[1].is_folder],
+            paths[sides[0].is_folder]);
+        status = EXIT_CANNOT_RUN;
+    } else {
+        (sides[0].is_folder ? compare_folders : compare_files)(self, sides[0].files, sides[1].files);
+        status = summarise(self, image);
+    }
+    listing_close(&sides[0]), listing_close(&sides[1]);
+    free(self->worst.image), free(self->worst.row_l2);
+    return status;
+}
+
+int command_compare(int argc, char **argv) {
+    comparison self = {.wanted = {.overall = NAN, .per_row = NAN}};
+    image_options budget = {0};
+    const option options[] = {
+        NUMBER_OPTION("--tolerance", &self.wanted.overall, 0, 1000,
+                      "the most relative L2 error (provisional default: 0.0002 if both\nfiles record float32 "
+                      "arithmetic, otherwise 0.1)"),
+        NUMBER_OPTION(
+            "--token-tolerance", &self.wanted.per_row, 0, 1000,
+            "the same for any one token (default: 10 times the tolerance,\nup to 0.5 or twice the tolerance)"),
+        FLAG_OPTION(NULL, "--bitwise", &self.wanted.bitwise, "demand equal bits"),
+        FLAG_OPTION(NULL, "--json", &self.json, "print one JSON object for each pair"),
+        CHOICE_OPTION(NULL, "--raw-dtype", "f32|f16|bf16", &self.raw_type,
+                      "the type of a raw file with no manifest (default: f32)"),
+        TEXT_OPTION(NULL, "--heatmap", "MAP.png", &self.heatmap, "draw where the worst pair differs"),
+        TEXT_OPTION(NULL, "--image", "IMAGE", &self.image,
+                    "the image that was encoded, to place tokens and to draw beside\nthe heatmap; the next options say "
+                    "how it was read"),
+        IMAGE_OPTIONS(&budget),
+        {0},
+    };
+    const syntax command = {
+        "  glmvis compare golden/ new/\n"
+        "  glmvis compare golden.safetensors port.npy --tolerance 0.001\n"
+        "  glmvis compare golden.npy dump.f32 --image photo.jpg --heatmap map.png\n",
+        "GOLDEN CANDIDATE",
+        2,
+        2,
+        "Compares two files or two folders of embeddings, in any mix of npy, safetensors, JSON\n"
+        "and raw. The exit status is 0 if they agree, and 1 if anything differs or is missing.\n",
+        options,
+    };
+    options_parse(&command, argc, argv);
+    if (self.wanted.bitwise && !(isnan(self.wanted.overall) && isnan(self.wanted.per_row)))
+        return say("--bitwise allows no tolerance; give one or the other"), EXIT_CANNOT_RUN;
+    failure why;
+    canvas image = {0};
+    if (!image_options_complete(&budget, &why) || (self.heatmap && !map_check_path(self.heatmap, self.image, &why)) ||
+        (self.image && !map_load_image(&image, self.image, &budget, &why)))
+        return cannot_run(&why);
+    memcpy(self.wanted.grid, (int[]){1, image.height / PATCH, image.width / PATCH}, sizeof self.wanted.grid);
+    const int status = compare_operands(&self, argv, self.image ? &image : NULL);
+    canvas_free(&image);
+    return status;
+}
