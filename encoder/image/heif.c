@@ -1,7 +1,10 @@
-// HEIC and AVIF through libheif. It turns the image as the container says; by the standard, the EXIF orientation in
+// HEIC and AVIF through libheif. The image is turned as the container says; by the standard, the EXIF orientation in
 // such a file only repeats that.
+#include "encoder/image/boxes.h"
 #include "encoder/image/decoder.h"
 #include "encoder/image/optional.h"
+
+#include <stdlib.h>
 
 // Video shares the container, so the brands decide: the main one at 8, and the compatible ones from 16.
 static bool recognise(span file) {
@@ -20,12 +23,13 @@ static bool recognise(span file) {
 
 #define FUNCTIONS(X)                                                                                                   \
     X(heif_init)                                                                                                       \
-    X(heif_context_alloc) X(heif_context_free) X(heif_context_read_from_memory_without_copy)                           \
-        X(heif_context_get_primary_image_handle) X(heif_image_handle_release) X(heif_image_handle_get_width)           \
-            X(heif_image_handle_get_height) X(heif_image_handle_has_alpha_channel)                                     \
-                X(heif_image_handle_is_premultiplied_alpha) X(heif_decoding_options_alloc)                             \
-                    X(heif_decoding_options_free) X(heif_decode_image) X(heif_image_get_width)                         \
-                        X(heif_image_get_height) X(heif_image_get_plane) X(heif_image_release)
+    X(heif_context_alloc)                                                                                              \
+    X(heif_context_free)                                                                                               \
+    X(heif_context_read_from_memory_without_copy) X(heif_context_get_primary_image_handle)                             \
+        X(heif_image_handle_release) X(heif_image_handle_get_width) X(heif_image_handle_get_height)                    \
+            X(heif_image_handle_has_alpha_channel) X(heif_image_handle_is_premultiplied_alpha)                         \
+                X(heif_decoding_options_alloc) X(heif_decoding_options_free) X(heif_decode_image)                      \
+                    X(heif_image_get_width) X(heif_image_get_height) X(heif_image_get_plane) X(heif_image_release)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 static void load_plugins(void) { api.heif_init(NULL); }
@@ -40,12 +44,15 @@ typedef struct {
     struct heif_context *context;
     struct heif_image_handle *primary;
     struct heif_image *image;
+    int orientation; // what is left for the painter to do
+    uint8_t *unturned;
 } reader;
 
 static void close_reader(reader *self) {
     if (self->image) api.heif_image_release(self->image);
     if (self->primary) api.heif_image_handle_release(self->primary);
     if (self->context) api.heif_context_free(self->context);
+    free(self->unturned);
 }
 
 static bool succeeded(struct heif_error error, failure *why) {
@@ -60,21 +67,21 @@ static bool succeeded(struct heif_error error, failure *why) {
     return fail_damaged(why, "HEIC or AVIF", error.message);
 }
 
-// libheif misses a cut that spares the primary image. Phones append data of their own, so only a known box counts.
-static bool is_cut(span rest) {
-    while (rest.size >= 8) {
-        uint64_t size = span_big(rest, 0, 4);
-        if (size == 1) size = (uint64_t)span_big(rest, 8, 4) << 32 | span_big(rest, 12, 4);
-        if (size > rest.size)
-            return SPAN_HAS(rest, 4, "mdat") || SPAN_HAS(rest, 4, "meta") || SPAN_HAS(rest, 4, "moov");
-        if (size < 8) break;
-        rest = span_from(rest, size);
-    }
-    return false;
+// libavif has marked only the colours as turned, and libheif then drops the alpha or leaves it behind. So it gets
+// a copy of such an AVIF that is not turned.
+static bool take_over_turning(reader *self, span *file, failure *why) {
+    self->orientation = SPAN_HAS(*file, 8, "avi") ? boxes_orientation(*file) : UPRIGHT;
+    if (self->orientation <= UPRIGHT) return self->orientation = UPRIGHT, true;
+    self->unturned = malloc(file->size);
+    if (!self->unturned) return fail(why, "out of memory");
+    file->data = memcpy(self->unturned, file->data, file->size);
+    boxes_clear_rotations(self->unturned, file->size);
+    return true;
 }
 
 static bool open_reader(reader *self, span file, failure *why) {
-    if (is_cut(file)) return fail_cut(why, "HEIC or AVIF");
+    if (boxes_are_cut(file)) return fail_cut(why, "HEIC or AVIF"); // libheif misses a cut that spares the image
+    if (!take_over_turning(self, &file, why)) return false;
     self->context = api.heif_context_alloc();
     return succeeded(api.heif_context_read_from_memory_without_copy(self->context, file.data, file.size, NULL), why) &&
            succeeded(api.heif_context_get_primary_image_handle(self->context, &self->primary), why);
@@ -86,6 +93,7 @@ static bool read_header(image_header *out, span file, failure *why) {
     if (opened) {
         out->width = api.heif_image_handle_get_width(self.primary);
         out->height = api.heif_image_handle_get_height(self.primary);
+        out->orientation = self.orientation;
         out->bytes_per_pixel = 16; // libheif makes a copy for each step of converting and turning
     }
     close_reader(&self);
@@ -93,9 +101,11 @@ static bool read_header(image_header *out, span file, failure *why) {
 }
 
 static bool paint(painter *out, reader *self, const image_source *source, failure *why) {
+    if (boxes_have_hole(source->file)) return fail_damaged(why, "HEIC or AVIF", "a part of it is all zeros");
     const bool alpha = api.heif_image_handle_has_alpha_channel(self->primary);
     struct heif_decoding_options *options = api.heif_decoding_options_alloc();
     options->convert_hdr_to_8bit = true;
+    options->ignore_transformations = source->header.orientation != UPRIGHT;
     const struct heif_error error =
         api.heif_decode_image(self->primary, &self->image, heif_colorspace_RGB,
                               alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB, options);
@@ -110,7 +120,7 @@ static bool paint(painter *out, reader *self, const image_source *source, failur
         return fail_damaged(why, "HEIC or AVIF", "it gives two sizes");
     if (alpha && api.heif_image_handle_is_premultiplied_alpha(self->primary))
         for (int y = 0; y < whole.height; y++) unpremultiply(pixels + y * whole.stride, whole.width, 4);
-    picture_paint(out, &whole, UPRIGHT, source->options);
+    picture_paint(out, &whole, source->header.orientation, source->options);
     return true;
 }
 

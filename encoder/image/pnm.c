@@ -37,19 +37,13 @@ static bool parse(pnm *out, span file, failure *why) {
     if (!rest.size) return fail_cut(why, "PNM");
     if (out->width < 0 || out->height < 0 || out->maximum < 1 || out->maximum > UINT16_MAX || !isspace(*rest.data))
         return fail_damaged(why, "PNM", "its header is not valid");
-    out->samples = span_from(rest, 1);
+    // One blank ends the header, or two bytes if its lines end with CRLF.
+    out->samples = span_from(rest, SPAN_HAS(file, 2, "\r\n") && SPAN_HAS(rest, 0, "\r\n") ? 2 : 1);
     return true;
 }
 
 static size_t line_bytes(const pnm *in) {
     return in->bitmap ? (in->width + 7) / 8 : in->width * in->channels * (in->maximum > 255 ? 2 : 1);
-}
-
-// A header written with CRLF leaves a line feed before the samples.
-static void skip_line_feed(pnm *in) {
-    if (in->samples.size == line_bytes(in) * in->height + 1 && in->samples.data[-1] == '\r' &&
-        in->samples.data[0] == '\n')
-        in->samples = span_from(in->samples, 1);
 }
 
 static int64_t read_sample(pnm *in, size_t x, size_t y) {
@@ -90,7 +84,6 @@ static bool decode(painter *out, const image_source *source, failure *why) {
     pnm in;
     if (!parse(&in, source->file, why)) return false;
     if (!in.text && in.samples.size < line_bytes(&in) * in.height) return fail_cut(why, "PNM");
-    skip_line_feed(&in);
 
     picture whole = {in.samples.data, in.width * in.channels, (int)in.width, (int)in.height, in.channels};
     uint8_t *scaled = NULL;

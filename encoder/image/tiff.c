@@ -4,6 +4,8 @@
 #include "encoder/image/optional.h"
 
 #include <stdlib.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
 static bool recognise(span file) {
     return SPAN_HAS(file, 0, "II*\0") || SPAN_HAS(file, 0, "MM\0*") || SPAN_HAS(file, 0, "II+\0") ||
@@ -17,11 +19,12 @@ static bool recognise(span file) {
 #if TIFFLIB_VERSION >= 20221213 // 4.5, which reports errors by file
 #define FUNCTIONS(X)                                                                                                   \
     X(TIFFOpenOptionsAlloc)                                                                                            \
-    X(TIFFOpenOptionsFree) X(TIFFOpenOptionsSetErrorHandlerExtR) X(TIFFOpenOptionsSetWarningHandlerExtR)               \
-        X(TIFFClientOpenExt) X(TIFFClose) X(TIFFGetField) X(TIFFGetFieldDefaulted) X(TIFFIsCODECConfigured)            \
-            X(TIFFIsTiled) X(TIFFNumberOfStrips) X(TIFFNumberOfTiles) X(TIFFGetStrileOffset) X(TIFFGetStrileByteCount) \
-                X(TIFFReadDirectory) X(TIFFReadEncodedStrip) X(TIFFReadEncodedTile) X(TIFFRGBAImageOK)                 \
-                    X(TIFFReadRGBAImageOriented)
+    X(TIFFOpenOptionsFree)                                                                                             \
+    X(TIFFOpenOptionsSetErrorHandlerExtR)                                                                              \
+    X(TIFFOpenOptionsSetWarningHandlerExtR) X(TIFFClientOpenExt) X(TIFFClose) X(TIFFGetField) X(TIFFGetFieldDefaulted) \
+        X(TIFFIsCODECConfigured) X(TIFFIsTiled) X(TIFFNumberOfStrips) X(TIFFNumberOfTiles) X(TIFFGetStrileOffset)      \
+            X(TIFFGetStrileByteCount) X(TIFFReadDirectory) X(TIFFReadEncodedStrip) X(TIFFReadEncodedTile)              \
+                X(TIFFRGBAImageOK) X(TIFFReadRGBAImageOriented)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 static bool load(failure *why) {
@@ -225,14 +228,40 @@ static bool read_converted(uint8_t *out, const reader *self, failure *why) {
            fail_reading(self, why);
 }
 
+static uint32_t count_blocks(const reader *self) {
+    return api.TIFFIsTiled(self->tiff) ? api.TIFFNumberOfTiles(self->tiff) : api.TIFFNumberOfStrips(self->tiff);
+}
+
+static span coded_block(const reader *self, uint32_t index) {
+    return span_part(self->file, api.TIFFGetStrileOffset(self->tiff, index),
+                     api.TIFFGetStrileByteCount(self->tiff, index));
+}
+
+// libtiff stops inflating when a block is full, short of the checksum.
+static bool checksums_hold(const reader *self, failure *why) {
+    const uint16_t compression = short_field(self, TIFFTAG_COMPRESSION);
+    if (compression != COMPRESSION_ADOBE_DEFLATE && compression != COMPRESSION_DEFLATE) return true;
+    if (short_field(self, TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB) return true;
+    for (uint32_t i = 0; i < count_blocks(self); i++) {
+        uint8_t discarded[1 << 15];
+        const span coded = coded_block(self, i);
+        z_stream stream = {.next_in = coded.data, .avail_in = coded.size};
+        int status = inflateInit(&stream);
+        while (status == Z_OK && stream.total_out <= 2 * block_bytes(self) + sizeof discarded) {
+            stream.next_out = discarded, stream.avail_out = sizeof discarded;
+            status = inflate(&stream, Z_NO_FLUSH);
+        }
+        inflateEnd(&stream);
+        if (status != Z_STREAM_END) return fail_damaged(why, "TIFF", "a checksum is wrong");
+    }
+    return true;
+}
+
 // Finds a cut in any page, and leaves the first.
 static bool has_all_pages(reader *self) {
     do {
-        const uint32_t blocks =
-            (api.TIFFIsTiled(self->tiff) ? api.TIFFNumberOfTiles : api.TIFFNumberOfStrips)(self->tiff);
-        for (uint32_t i = 0; i < blocks && !self->ran_out; i++)
-            self->ran_out = span_from(self->file, api.TIFFGetStrileOffset(self->tiff, i)).size <
-                            api.TIFFGetStrileByteCount(self->tiff, i);
+        for (uint32_t i = 0; i < count_blocks(self) && !self->ran_out; i++)
+            self->ran_out = coded_block(self, i).size < api.TIFFGetStrileByteCount(self->tiff, i);
     } while (!self->ran_out && api.TIFFReadDirectory(self->tiff));
     return !self->ran_out;
 }
@@ -241,7 +270,7 @@ static bool paint(painter *out, reader *self, const image_source *source, failur
     const size_t count = (size_t)self->width * self->height;
     uint8_t *pixels = pixels_allocate(count * count_channels(self));
     if (!pixels) return fail(why, "out of memory");
-    const bool read = (self->colours ? read_samples : read_converted)(pixels, self, why) &&
+    const bool read = (self->colours ? read_samples : read_converted)(pixels, self, why) && checksums_hold(self, why) &&
                       ((!*self->damage && has_all_pages(self)) || fail_reading(self, why));
     if (read) {
         if (self->colours == 4) cmyk_to_rgb(pixels, count);
