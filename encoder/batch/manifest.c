@@ -102,9 +102,14 @@ manifest *manifest_open(const char *path, const cJSON *header, failure *why) {
     if (descriptor < 0) return NULL;
     manifest *self = allocate(sizeof *self);
     *self = (manifest){.path = copy_text(path), .descriptor = descriptor};
-    if (load(self, header, why)) return self;
-    close(descriptor), hmfree(self->index);
-    return free(self->path), free(self), NULL;
+    return load(self, header, why) ? self : (manifest_close(self), NULL);
+}
+
+void manifest_close(manifest *self) {
+    for (long i = 0; i < hmlen(self->index); i++) free(self->index[i].adopted);
+    hmfree(self->index);
+    close(self->descriptor);
+    free(self->path), free(self);
 }
 
 bool manifest_adopt(manifest *self, const char *path, shard share, failure *why) {

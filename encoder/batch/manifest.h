@@ -12,6 +12,7 @@ bool manifest_vet(const char *path, const cJSON *header, bool overwrite, const c
 
 // Opens a vetted manifest or starts one, and keeps other processes out of it.
 manifest *manifest_open(const char *path, const cJSON *header, failure *why);
+void manifest_close(manifest *self);
 // Lets manifest_find see another manifest's entries for this shard, where they are newer.
 bool manifest_adopt(manifest *self, const char *path, shard share, failure *why);
 

@@ -19,7 +19,7 @@ bool tar_has_extension(const char *name) {
     X(archive_read_new) X(archive_read_support_format_tar) X(archive_read_support_filter_gzip) \
     X(archive_read_open_filename) X(archive_read_next_header) X(archive_read_data) X(archive_read_free) \
     X(archive_error_string) X(archive_entry_pathname) X(archive_entry_filetype) X(archive_entry_hardlink) \
-    X(archive_entry_size)
+    X(archive_entry_size) X(archive_filter_bytes) X(archive_read_header_position)
 // clang-format on
 
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
@@ -37,7 +37,7 @@ struct tar {
 static bool fail_as_damaged(const tar *self, failure *why) {
     const char *cause = api.archive_error_string(self->reader);
     return fail(why, "the archive is cut, damaged or not a tar file (%s); fetch it again",
-                cause ? cause : "bad header");
+                cause ? cause : "it stops short");
 }
 
 tar *tar_open(const input *archive, failure *why) {
@@ -63,7 +63,11 @@ bool tar_next(tar *self, input *member, failure *why) {
     while (!self->broken) {
         struct archive_entry *entry;
         const int status = api.archive_read_next_header(self->reader, &entry);
-        if (status == ARCHIVE_EOF) break;
+        if (status == ARCHIVE_EOF) {
+            // libarchive takes a cut between two members for the end, though it then has read no end marker.
+            if (api.archive_filter_bytes(self->reader, 0) > api.archive_read_header_position(self->reader)) break;
+            return fail_as_damaged(self, why);
+        }
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return fail_as_damaged(self, why);
         const char *stored_name = api.archive_entry_pathname(entry);
         if (!stored_name) return fail_as_damaged(self, why);

@@ -1,0 +1,176 @@
+#!/usr/bin/env bash
+# Encoding into a folder: names, the manifest, resuming, and shards.
+# shellcheck source=tests/cli/encoding.bash
+source "$(dirname "$0")/encoding.bash"
+
+test_outputs_mirror_the_inputs_and_stay_inside() {
+    picture in/a/b.jpg 28 28
+    picture in/a/b.png 28 28 1
+    picture c.png 28 28
+    mkdir here
+    (cd here && patches ../in ../c.png "$OLDPWD/c.png" -o ../out -f safetensors)
+    local expected
+    expected=$(printf '%s\n' a/b.{jpg,png}.safetensors c.png.safetensors manifest.jsonl "${PWD#/}/c.png.safetensors")
+    equal "$(files out)" "$(LC_ALL=C sort <<<"$expected" | paste -sd ' ')"
+}
+
+test_two_inputs_never_share_an_output() {
+    picture train/0.png 28 28
+    picture test/0.png 28 28 1
+    touch -r train/0.png test/0.png
+    expect 2 patches train test -o out
+    contains stderr 'test/0.png: its output out/0.png.npy is also that of train/0.png'
+    [[ ! -e out ]]
+    expect 0 patches train ./train/ -o out
+    contains stderr '1 encoded'
+    expect 2 patches test -o out
+    contains stderr 'is the result of'
+    patches train/0.png -f npy | cmp - out/0.png.npy
+}
+
+test_a_second_run_redoes_only_what_failed_or_changed() {
+    pictures in 6
+    echo 'not an image' >in/bad.png
+    expect 1 embed in -o out
+    contains out/manifest.jsonl '{"name":"bad.png","outcome":"failed"'
+    picture in/bad.png 28 28
+    picture in/100.png 60 60
+    touch -d yesterday in/101.png
+    rm out/102.png.npy
+    truncate -s 100 out/103.png.npy
+    expect 0 embed in -o out
+    contains stderr '5 encoded, 2 already finished, 0 failed'
+    embed in -o fresh
+    same_results out fresh
+    equal "$(wc -l <out/manifest.jsonl)" 8
+    mv in moved
+    expect 0 embed moved -o out
+    contains stderr '0 encoded, 7 already finished'
+    expect 0 embed moved -o out --overwrite
+    contains stderr '7 encoded'
+}
+
+test_a_result_goes_when_its_image_turns_bad_but_not_when_it_is_away() {
+    pictures in 2
+    printf 'in/%d.png\n' 100 101 >list
+    patches --files-from list -o out
+    echo 'not an image' >in/100.png
+    mv in/101.png away.png
+    expect 1 patches --files-from list -o out
+    equal "$(files out)" 'in/101.png.npy manifest.jsonl'
+    mv away.png in/101.png
+    expect 1 patches --files-from list -o out
+    contains stderr '0 encoded, 1 already finished, 1 failed'
+}
+
+test_other_settings_stop_the_run_until_overwrite() {
+    pictures in 2
+    embed in -o out
+    echo mine | tee out/notes.txt >out/other.npy
+    cp -r out before
+    expect 2 embed in -o out --max-tokens 9 --dtype f16
+    contains stderr 'dtype was "f32" and is now "f16", max_tokens was 8000 and is now 9'
+    expect 2 embed in -o out -m "$(stand_in 1 1)"
+    contains stderr 'weights was'
+    expect 1 embed missing -o out -f raw --overwrite
+    diff -r out before
+    sed -i '1s/"backend":"[a-z]*","precision":"[a-z]*"/"backend":"abacus","precision":"rough"/' out/manifest.jsonl
+    expect 2 embed in -o out
+    contains stderr 'backend was "abacus"'
+    contains stderr 'precision was "rough"'
+    embed in/100.png -o out -f raw --overwrite
+    equal "$(files out)" 'in/100.png.f32 manifest.jsonl notes.txt other.npy'
+}
+
+test_files_that_glmvis_did_not_write_are_never_replaced() {
+    pictures in 1
+    mkdir out other
+    echo mine | tee out/100.png.npy >other/manifest.jsonl
+    expect 2 patches in -o out --overwrite
+    contains stderr 'out/100.png.npy is in the way'
+    expect 2 patches in -o other --overwrite
+    contains stderr 'not a manifest that glmvis wrote'
+    equal "$(cat out/100.png.npy other/manifest.jsonl)" $'mine\nmine'
+}
+
+# This manifest is as version 1 wrote it, and must go on working. Never update it.
+test_a_folder_of_format_version_1_resumes() {
+    picture in/a.png 28 28
+    touch -d @1700000000.5 in/a.png
+    mkdir out
+    head -c 18944 /dev/zero >out/a.png.npy
+    cat >out/manifest.jsonl <<'END'
+{"glmvis":"manifest","format":"npy","format_version":1,"stage":"patches","dtype":"f32","pool":"none","normalize":false,"streams":0,"min_tokens":1,"max_tokens":8000,"background":"auto"}
+{"name":"a.png","outcome":"done","path":"in/a.png","width":28,"height":28,"grid_thw":[1,2,2],"shape":[4,1176],"source":"/moved/in/a.png","source_bytes":2365,"modified_ns":"1700000000500000000","written_ns":"1700000001000000000","bytes":18944}
+END
+    expect 0 patches in -o out
+    contains stderr '0 encoded, 1 already finished'
+    sed -i 's/"format_version":1/"format_version":999/' out/manifest.jsonl
+    expect 2 patches in -o out --overwrite
+    contains stderr 'later release'
+}
+
+test_any_name_keeps_the_manifest_valid_and_resumes() {
+    local name
+    for name in $'line\nend' 'quote"\back' $'\xff' $'\xfe' $'\e[31m' '猫 %s'; do picture "in/$name.png" 28 28; done
+    picture "in/$(printf 'x%.0s' {1..250}).png" 28 28
+    expect 1 patches in -o out
+    contains stderr 'too long'
+    expect 1 patches in -o out
+    contains stderr '0 encoded, 6 already finished, 1 failed'
+    need jq iconv
+    iconv -f UTF-8 -t UTF-8 out/manifest.jsonl | jq -es 'length == 8 and any(.name == "line\nend.png")'
+}
+
+test_shards_share_a_folder() {
+    pictures in 12
+    patches in -o whole
+    local i shards=()
+    for i in 0 1 2; do
+        patches in -o out --shard "$i/3" &
+        shards+=($!)
+    done
+    for i in "${shards[@]}"; do wait "$i"; done
+    same_results whole out
+    equal "$(cat out/manifest.{0,1,2}-of-3.jsonl | grep -c '"done"')" 12
+    touch -d yesterday in/100.png
+    expect 0 patches in -o out
+    contains stderr '1 encoded, 11 already finished'
+    expect 0 patches in -o out --shard 0/1
+    contains stderr '0 encoded, 12 already finished'
+    expect 2 patches in -o out --shard 0/2 --dtype f16
+    for i in 0 1; do patches in -o out --shard "$i/2" --dtype f16 --overwrite; done
+    patches in -o whole --dtype f16 --overwrite
+    same_results whole out
+    equal "$(echo out/manifest*)" 'out/manifest.0-of-2.jsonl out/manifest.1-of-2.jsonl'
+}
+
+test_a_second_process_is_kept_out_and_a_warm_one_redoes_a_changed_file() {
+    picture a.png 28 28
+    mkfifo questions
+    patches --files-from - -o out <questions &
+    exec 3>questions
+    echo a.png >&3
+    await test -e out/a.png.npy
+    expect 2 patches a.png -o out
+    contains stderr 'another glmvis'
+    picture a.png 56 56
+    echo a.png >&3
+    exec 3>&-
+    wait $!
+    patches a.png -f npy | cmp - out/a.png.npy
+}
+
+test_a_run_that_cannot_fit_says_so_first() {
+    picture a.png 28 28
+    local copies i
+    copies=$(($(df --output=avail -B1 . | tail -n 1) / (100000 * 64 * 16384) + 2))
+    ((copies < 2000)) || skip 'the disk is too large to outgrow'
+    mkdir in
+    for ((i = 0; i < copies; i++)); do ln a.png "in/$i.png"; done
+    (ulimit -f 1000 && expect 2 "$GLMVIS" encode -m "$WEIGHTS" in -o out --min-tokens 100000 --max-tokens 110000 --streams 64)
+    contains stderr 'the results need about'
+    equal "$(files out)" manifest.jsonl
+}
+
+run_tests "$@"

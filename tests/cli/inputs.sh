@@ -1,0 +1,123 @@
+#!/usr/bin/env bash
+# How encode finds its inputs: folders, lists and tar files.
+# shellcheck source=tests/cli/encoding.bash
+source "$(dirname "$0")/encoding.bash"
+
+need_tar() {
+    need tar
+    tar -cf empty.tar -T /dev/null
+    if grep -q libarchive < <(patches empty.tar 2>&1 || true); then skip 'libarchive is not installed'; fi
+}
+
+test_a_folder_is_walked_in_order_without_what_is_hidden() {
+    local name
+    for name in b.JPG a.png sub/deep/c.Jpeg Z.png ._a.png .git/d.png notes.txt; do picture "in/$name" 28 28; done
+    picture elsewhere/e.png 28 28
+    ln -s ../elsewhere in/linked
+    ln -s .. in/sub/loop
+    mkfifo in/pipe.png
+    expect 0 patches in/
+    equal "$(paths stdout)" 'in/Z.png in/a.png in/b.JPG in/linked/e.png in/sub/deep/c.Jpeg'
+    ln -s nowhere in/dangling.png
+    expect 1 patches in
+    contains stderr 'in/dangling.png: No such file'
+}
+
+test_finding_no_image_is_an_error() {
+    mkdir in
+    touch in/clip.mp4 in/000.tar list
+    expect 2 patches in -o out
+    contains stderr 'no image was found'
+    contains stderr '--videos'
+    contains stderr '*.tar'
+    [[ ! -e out ]]
+    expect 2 patches --files-from list
+    expect 2 patches --files-from -
+}
+
+test_lists_as_people_save_them() {
+    picture 'a b.png' 28 28
+    picture $'two\nlines.png' 28 28
+    printf '\xef\xbb\xbfa b.png\r\n\r\n  \r\n./a b.png' >list
+    expect 0 patches --files-from list
+    equal "$(paths stdout)" 'a b.png ./a b.png'
+    printf 'two\nlines.png\0a b.png\0' >list
+    expect 0 patches --files-from list -0
+    equal "$(paths stdout)" 'two\nlines.png a b.png'
+    expect 2 patches --files-from list
+    contains stderr 'add -0'
+    printf '\xff\xfea\0 \0b\0' >list
+    expect 2 patches --files-from list
+    contains stderr UTF-16
+    expect 2 patches --files-from - < <(yes | tr -d '\n' || true)
+    contains stderr 'too long'
+}
+
+test_a_piped_list_is_answered_line_by_line() {
+    pictures in 2
+    local path answer
+    mkfifo questions answers
+    embed --pool mean --files-from - <questions >answers &
+    exec 3>questions 4<answers
+    for path in in/100.png missing.png in/101.png in/100.png; do
+        echo "$path" >&3
+        read -r -t 120 answer <&4
+        [[ $answer == "{\"path\":\"$path\",\"$([[ -e $path ]] && echo width || echo error)\""* ]]
+    done
+    exec 3>&-
+    expect 1 wait $!
+}
+
+test_a_tar_is_read_as_a_folder() {
+    need_tar
+    pictures in/sub 3
+    picture in/café.JPG 40 40
+    picture in/._café.JPG 40 40
+    echo caption | tee in/sub/100.txt >in/sub/100.json
+    tar -C in --format=pax -cf a.tar .
+    tar -C in -czf a.tgz .
+    patches in -o plain
+    patches a.tar -o from-tar
+    patches a.tgz -o from-tgz
+    same_results plain from-tar
+    same_results plain from-tgz
+    contains from-tar/manifest.jsonl '"path":"a.tar/sub/100.png"'
+    expect 0 patches a.tar -o from-tar
+    contains stderr '0 encoded, 4 already finished'
+    expect 0 "$GLMVIS" info a.tar
+    contains stdout '4 inputs'
+}
+
+test_a_member_cannot_leave_the_output_folder_or_share_a_name() {
+    need_tar
+    pictures in 2
+    tar -C in -Pcf a.tar --transform 's,100,../../up,;s,101,/abs/b,' 100.png 101.png
+    ln -s 100.png in/link.png
+    tar -C in -Prf a.tar --transform 's,101,up,' 101.png link.png
+    expect 1 patches a.tar -o deep/out
+    equal "$(files deep)" 'out/abs/b.png.npy out/manifest.jsonl out/up.png.npy'
+    contains stderr 'is also that of an earlier input'
+    contains stderr 'a.tar/link.png: it is a link'
+    patches in/100.png -f npy | cmp - deep/out/up.png.npy
+}
+
+test_a_cut_tar_gives_its_whole_members_and_fails() {
+    need_tar
+    pictures in 2
+    tar -C in -cf whole.tar 100.png 101.png
+    head -c 5000 whole.tar >cut.tar
+    expect 1 patches cut.tar
+    equal "$(paths stdout)" cut.tar/100.png
+    contains stderr 'cut.tar/101.png: the archive is cut'
+    head -c 2200 whole.tar >cut.tar
+    expect 1 patches cut.tar
+    contains stderr 'cut.tar: the archive is cut'
+    head -c 2048 whole.tar >cut.tar
+    expect 1 patches cut.tar
+    contains stderr 'cut.tar: the archive is cut'
+    cp in/100.png fake.tar
+    expect 1 patches fake.tar
+    contains stderr 'not a tar file'
+}
+
+run_tests "$@"

@@ -1,0 +1,104 @@
+#!/usr/bin/env bash
+# A run that is killed, interrupted or out of room ends, when run again, as one that never stopped.
+# shellcheck source=tests/cli/encoding.bash
+source "$(dirname "$0")/encoding.bash"
+
+# many_pictures COUNT: copies of a few, which is quicker than making each.
+many_pictures() {
+    pictures few 7
+    mkdir in
+    local i copies
+    for i in {0..6}; do
+        mapfile -t copies < <(seq -f in/%g.png "$i" 7 "$1")
+        tee "${copies[@]}" <"few/10$i.png" >/dev/null
+    done
+}
+
+lines() { if [[ -e $1 ]]; then wc -l <"$1"; else echo 0; fi; }
+
+# signal_at SIGNAL MANIFEST LINES ARGUMENT...: encodes, sends the signal once the manifest is that long, and prints the
+# exit status. The moments follow the run's progress, so they fall within it on a machine of any speed.
+signal_at() {
+    local status=0
+    "$GLMVIS" encode --min-tokens 1 "${@:4}" 2>stderr &
+    while (($(lines "$2") < $3)) && kill -0 $! 2>/dev/null; do :; done
+    kill "-$1" $! 2>/dev/null || true
+    wait $! 2>/dev/null || status=$?
+    echo "$status"
+}
+
+# kill_20_times MANIFEST ARGUMENT...
+kill_20_times() {
+    local round kills=0
+    RANDOM=1
+    for ((round = 0; round < 20; round++)); do
+        [[ $(signal_at KILL "$1" $(($(lines "$1") + RANDOM % 12)) "${@:2}") != 137 ]] || kills=$((kills + 1))
+        # What is in sight is whole.
+        [[ ! -d out ]] || [[ $(diff -rq -x '.*' -x manifest.jsonl whole out | grep -vc '^Only in whole' || true) == 0 ]]
+    done
+    ((kills >= 2)) || fail "only $kills runs were killed"
+    "$GLMVIS" encode --min-tokens 1 "${@:2}" 2>stderr
+    lacks stderr ' 0 already finished'
+}
+
+test_a_folder_survives_sigkill() {
+    many_pictures 1000
+    patches in -o whole
+    kill_20_times out/manifest.jsonl --stage patches in -o out
+    same_results whole out
+}
+
+test_a_matrix_survives_sigkill() {
+    many_pictures 3000
+    embed --pool mean in -o whole.npy
+    kill_20_times all.npy.manifest.jsonl -m "$WEIGHTS" --stage embed --pool mean in -o all.npy
+    cmp whole.npy all.npy
+    cmp whole.npy.paths.txt all.npy.paths.txt
+    equal "$(find . -name '.?*')" ''
+}
+
+test_ctrl_c_keeps_what_is_done() {
+    pictures in 5
+    mkfifo list
+    exec 3<>list
+    printf '%s\n' in/* >&3
+    equal "$(signal_at INT out/manifest.jsonl 6 --stage patches --files-from list -o out)" 130
+    contains stderr 'the same command goes on'
+    equal "$(files out)" "$(echo in/10{0..4}.png.npy) manifest.jsonl"
+
+    printf '%s\n' in/* >&3
+    equal "$(signal_at TERM all.npy.manifest.jsonl 6 -m "$WEIGHTS" --stage embed --pool mean --files-from list -o all.npy)" 143
+    [[ ! -e all.npy ]]
+    printf '%s\n' in/* | embed --pool mean --files-from - -o all.npy 2>stderr
+    contains stderr '0 encoded, 5 already finished'
+}
+
+test_ctrl_c_does_not_wait_for_a_pipe_that_nobody_reads() {
+    picture a.png 300 300
+    mkfifo pipe
+    exec 3<>pipe
+    "$GLMVIS" encode --stage patches a.png >pipe &
+    read -r -N 1 -t 120 <&3
+    kill -INT $!
+    expect 130 wait $!
+}
+
+test_a_run_that_ran_out_of_room_resumes() {
+    pictures in 30
+    picture in/120.png 300 300
+    patches in -o whole
+    (ulimit -f 500 && expect 2 patches in -o out)
+    contains stderr 'out/120.png.npy: cannot write'
+    equal "$(find out -name '.*')" ''
+    expect 0 patches in -o out
+    same_results whole out
+
+    embed --pool mean in -o whole.npy
+    (ulimit -f 50 && expect 2 embed --pool mean in -o all.npy)
+    [[ ! -e all.npy ]]
+    expect 0 embed --pool mean in -o all.npy
+    contains stderr '18 encoded, 12 already finished'
+    cmp whole.npy all.npy
+}
+
+run_tests "$@"
