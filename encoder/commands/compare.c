@@ -104,16 +104,13 @@ static void compare_files(comparison *self, const listed_file *golden, const lis
 }
 
 static void compare_folders(comparison *self, const listed_file *golden, const listed_file *candidate) {
-    const listed_file *golden_end = golden + arrlen(golden), *candidate_end = candidate + arrlen(candidate);
-    while (golden < golden_end || candidate < candidate_end) {
-        const int order = golden == golden_end         ? 1
-                          : candidate == candidate_end ? -1
-                                                       : strcmp(golden->name, candidate->name);
+    for (size_t i = 0, j = 0; i < arrlenu(golden) || j < arrlenu(candidate);) {
+        const int order = i >= arrlenu(golden) ? 1 : j >= arrlenu(candidate) ? -1 : strcmp(golden[i].name, candidate[j].name);
         if (order == 0) {
-            compare_files(self, golden++, candidate++);
+            compare_files(self, &golden[i++], &candidate[j++]);
             continue;
         }
-        const listed_file *lone = order < 0 ? golden++ : candidate++;
+        const listed_file *lone = order < 0 ? &golden[i++] : &candidate[j++];
         judged_pair pair = {0};
         pair.paths[order > 0] = lone->path;
         fail(&pair.result.cause, "%s is missing from the %s folder", lone->name, order < 0 ? "candidate" : "golden");
