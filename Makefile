@@ -78,7 +78,7 @@ $(BUILD)/glmvis: $(BUILD)/main.c.o $(BUILD)/libglmvis.a
 
 demo:
 	@scripts/setup.sh
-	@$(MAKE_ON_ALL_CORES) -s all
+	+@$(MAKE_ON_ALL_CORES) -s all
 	@scripts/demo.sh $(BUILD)
 
 # Tests
@@ -91,7 +91,7 @@ test-programs: all $(TEST_PROGRAMS)
 
 test:
 	@scripts/setup.sh test
-	@$(MAKE_ON_ALL_CORES) -s test-programs
+	+@$(MAKE_ON_ALL_CORES) -s test-programs
 	@tests/run.sh $(BUILD) $(ONLY)
 
 $(FUZZERS): $(BUILD)/%: $(BUILD)/%.c.o $(BUILD)/libglmvis.a
@@ -101,7 +101,7 @@ fuzzers: $(FUZZERS)
 
 fuzz:
 	@scripts/setup.sh fuzz
-	@$(MAKE_ON_ALL_CORES) -s fuzzers BUILD=$(BUILD)/fuzz NVCC= CC=clang \
+	+@$(MAKE_ON_ALL_CORES) -s fuzzers BUILD=$(BUILD)/fuzz NVCC= CC=clang \
 		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
 	@tests/fuzz.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
 

@@ -70,7 +70,7 @@ static void check_rows(const float *found, const float *expected, size_t rows, s
 TEST(exponential_is_within_two_ulp) {
     for (int i = -600000; i <= 600000; i++) {
         const float x = (float)i * 1e-4f;
-        CHECK(fabs(exponential(x) / exp(x) - 1) <= 2 * FLT_EPSILON, "at %g", x);
+        CHECK(fabs(exponential(x) / exp((double)x) - 1) <= 2 * FLT_EPSILON, "at %g", x);
     }
     CHECK(exponential(-INFINITY) < 1e-26 && isfinite(exponential(INFINITY)) && isnan(exponential(NAN)), "at the ends");
 }

@@ -9,7 +9,12 @@
 
 #define FUNCTIONS(X)                                                                                                   \
     X(EVP_MD_CTX_new)                                                                                                  \
-    X(EVP_MD_CTX_free) X(EVP_DigestInit) X(EVP_DigestUpdate) X(EVP_DigestFinal) X(EVP_sha1) X(EVP_sha256)
+    X(EVP_MD_CTX_free)                                                                                                 \
+    X(EVP_DigestInit)                                                                                                  \
+    X(EVP_DigestUpdate)                                                                                                \
+    X(EVP_DigestFinal)                                                                                                 \
+    X(EVP_sha1)                                                                                                        \
+    X(EVP_sha256)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 bool digest_parse(digest *out, const char *text) {

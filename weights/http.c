@@ -13,7 +13,11 @@
 #define FUNCTIONS(X)                                                                                                   \
     X(curl_easy_init)                                                                                                  \
     X(curl_easy_cleanup)                                                                                               \
-    X(curl_easy_setopt) X(curl_easy_getinfo) X(curl_easy_perform) X(curl_easy_header) X(curl_easy_strerror)
+    X(curl_easy_setopt)                                                                                                \
+    X(curl_easy_getinfo)                                                                                               \
+    X(curl_easy_perform)                                                                                               \
+    X(curl_easy_header)                                                                                                \
+    X(curl_easy_strerror)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 #define CHECK_THE_HUB "check the network, and HF_ENDPOINT if it is set"

@@ -105,7 +105,9 @@ static void compare_files(comparison *self, const listed_file *golden, const lis
 
 static void compare_folders(comparison *self, const listed_file *golden, const listed_file *candidate) {
     for (size_t i = 0, j = 0; i < arrlenu(golden) || j < arrlenu(candidate);) {
-        const int order = i >= arrlenu(golden) ? 1 : j >= arrlenu(candidate) ? -1 : strcmp(golden[i].name, candidate[j].name);
+        const int order = i >= arrlenu(golden)      ? 1
+                          : j >= arrlenu(candidate) ? -1
+                                                    : strcmp(golden[i].name, candidate[j].name);
         if (order == 0) {
             compare_files(self, &golden[i++], &candidate[j++]);
             continue;

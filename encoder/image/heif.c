@@ -25,11 +25,20 @@ static bool recognise(span file) {
     X(heif_init)                                                                                                       \
     X(heif_context_alloc)                                                                                              \
     X(heif_context_free)                                                                                               \
-    X(heif_context_read_from_memory_without_copy) X(heif_context_get_primary_image_handle)                             \
-        X(heif_image_handle_release) X(heif_image_handle_get_width) X(heif_image_handle_get_height)                    \
-            X(heif_image_handle_has_alpha_channel) X(heif_image_handle_is_premultiplied_alpha)                         \
-                X(heif_decoding_options_alloc) X(heif_decoding_options_free) X(heif_decode_image)                      \
-                    X(heif_image_get_width) X(heif_image_get_height) X(heif_image_get_plane) X(heif_image_release)
+    X(heif_context_read_from_memory_without_copy)                                                                      \
+    X(heif_context_get_primary_image_handle)                                                                           \
+    X(heif_image_handle_release)                                                                                       \
+    X(heif_image_handle_get_width)                                                                                     \
+    X(heif_image_handle_get_height)                                                                                    \
+    X(heif_image_handle_has_alpha_channel)                                                                             \
+    X(heif_image_handle_is_premultiplied_alpha)                                                                        \
+    X(heif_decoding_options_alloc)                                                                                     \
+    X(heif_decoding_options_free)                                                                                      \
+    X(heif_decode_image)                                                                                               \
+    X(heif_image_get_width)                                                                                            \
+    X(heif_image_get_height)                                                                                           \
+    X(heif_image_get_plane)                                                                                            \
+    X(heif_image_release)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 static void load_plugins(void) { api.heif_init(NULL); }

@@ -21,10 +21,22 @@ static bool recognise(span file) {
     X(TIFFOpenOptionsAlloc)                                                                                            \
     X(TIFFOpenOptionsFree)                                                                                             \
     X(TIFFOpenOptionsSetErrorHandlerExtR)                                                                              \
-    X(TIFFOpenOptionsSetWarningHandlerExtR) X(TIFFClientOpenExt) X(TIFFClose) X(TIFFGetField) X(TIFFGetFieldDefaulted) \
-        X(TIFFIsCODECConfigured) X(TIFFIsTiled) X(TIFFNumberOfStrips) X(TIFFNumberOfTiles) X(TIFFGetStrileOffset)      \
-            X(TIFFGetStrileByteCount) X(TIFFReadDirectory) X(TIFFReadEncodedStrip) X(TIFFReadEncodedTile)              \
-                X(TIFFRGBAImageOK) X(TIFFReadRGBAImageOriented)
+    X(TIFFOpenOptionsSetWarningHandlerExtR)                                                                            \
+    X(TIFFClientOpenExt)                                                                                               \
+    X(TIFFClose)                                                                                                       \
+    X(TIFFGetField)                                                                                                    \
+    X(TIFFGetFieldDefaulted)                                                                                           \
+    X(TIFFIsCODECConfigured)                                                                                           \
+    X(TIFFIsTiled)                                                                                                     \
+    X(TIFFNumberOfStrips)                                                                                              \
+    X(TIFFNumberOfTiles)                                                                                               \
+    X(TIFFGetStrileOffset)                                                                                             \
+    X(TIFFGetStrileByteCount)                                                                                          \
+    X(TIFFReadDirectory)                                                                                               \
+    X(TIFFReadEncodedStrip)                                                                                            \
+    X(TIFFReadEncodedTile)                                                                                             \
+    X(TIFFRGBAImageOK)                                                                                                 \
+    X(TIFFReadRGBAImageOriented)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 static bool load(failure *why) {

@@ -11,7 +11,11 @@ static bool recognise(span file) { return SPAN_HAS(file, 0, "RIFF") && SPAN_HAS(
 
 #define FUNCTIONS(X)                                                                                                   \
     X(WebPDemuxInternal)                                                                                               \
-    X(WebPDemuxDelete) X(WebPDemuxGetI) X(WebPDemuxGetChunk) X(WebPDemuxGetFrame) X(WebPDecodeRGBAInto)
+    X(WebPDemuxDelete)                                                                                                 \
+    X(WebPDemuxGetI)                                                                                                   \
+    X(WebPDemuxGetChunk)                                                                                               \
+    X(WebPDemuxGetFrame)                                                                                               \
+    X(WebPDecodeRGBAInto)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 static bool load(failure *why) {

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-bool fail(failure *why, const char *format, ...) {
+bool(fail)(failure *why, const char *format, ...) {
     failure next;
     va_list arguments;
     va_start(arguments, format);

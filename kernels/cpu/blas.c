@@ -6,7 +6,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define FUNCTIONS(X) X(cblas_sgemm) X(openblas_get_corename)
+#define FUNCTIONS(X)                                                                                                   \
+    X(cblas_sgemm)                                                                                                     \
+    X(openblas_get_corename)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 static bool loaded;
 static failure load_failure;
