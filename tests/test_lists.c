@@ -12,7 +12,7 @@ enum { ROUNDS = 300, NAMES = 24, NAME_BYTES = 128 };
 
 static const settings how = {.stop.kind = STAGE_OUTPUT};
 
-// A name made of what troubles parsers. It starts with a letter, so it is neither blank nor empty.
+// A name made of what troubles parsers. It starts and ends with a letter.
 static void random_name(char *name, bool with_line_ends) {
     static const char *const parts[] = {"a",  "/",       "..", ".",  " ",    "\"",   "\\",
                                         "\t", "\033[2J", "é",  "猫", "\xff", "\xc3", "\xed\xa0\x80",
@@ -20,10 +20,11 @@ static void random_name(char *name, bool with_line_ends) {
     const unsigned choices = sizeof parts / sizeof *parts - (with_line_ends ? 0 : 2);
     name = stpcpy(name, "n");
     for (unsigned count = random_bits() % 16; count > 0; count--) name = stpcpy(name, parts[random_bits() % choices]);
+    stpcpy(name, "g");
 }
 
 TEST(a_list_gives_its_paths_however_it_was_saved) {
-    static const char *const line_ends[] = {"\n", "\r\n", "\r", "\n\n", "\r\n \t\r\n", "\n\xef\xbb\xbf"};
+    static const char *const line_ends[] = {"\n", "\r\n", "\r", " \t\n\n", "\r\n \t\r\n", "\n\xef\xbb\xbf"};
     for (int round = 0; round < ROUNDS; round++) {
         char names[NAMES][NAME_BYTES], text[NAMES * (NAME_BYTES + 8)], *end = text;
         const bool nul_separated = round % 2;

@@ -19,6 +19,7 @@ static bool read_entry(file_list *self, int *last, failure *why) {
         // A mark may start any line, since lists get joined with cat.
         if (length == 3 && !self->nul_separated && !memcmp(self->path, utf8_mark, 3)) length = 0;
     }
+    while (!self->nul_separated && length > 0 && strchr(" \t", self->path[length - 1])) length--;
     self->path[length] = '\0';
     return !ferror(self->stream) || fail(why, "%s: %m", self->name);
 }
@@ -26,7 +27,7 @@ static bool read_entry(file_list *self, int *last, failure *why) {
 list_step file_list_next(file_list *self, failure *why) {
     for (int last = 0; last != EOF;) {
         if (!read_entry(self, &last, why)) return LIST_BROKEN;
-        if (self->path[strspn(self->path, self->nul_separated ? "" : " \t")]) return self->count++, LIST_PATH;
+        if (*self->path) return self->count++, LIST_PATH;
     }
     return LIST_END;
 }

@@ -15,5 +15,6 @@ typedef struct {
 
 typedef enum { LIST_PATH, LIST_END, LIST_BROKEN } list_step;
 
-// Reads the next path into `path`, and nothing beyond its end. Passes over blank lines and byte order marks.
+// Reads the next path into `path`, and nothing beyond its end.
+// A list of lines may have blank ones, byte order marks, and spaces after a path.
 list_step file_list_next(file_list *self, failure *why);

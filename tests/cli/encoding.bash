@@ -3,7 +3,7 @@
 # shellcheck source=tests/cli/harness.sh
 source "$(dirname "${BASH_SOURCE[0]}")/harness.sh"
 
-WEIGHTS=$(stand_in) || exit 2
+WEIGHTS=$(stand_in 1) || exit 2
 
 # No weights at all.
 patches() { "$GLMVIS" encode --stage patches --min-tokens 1 "$@"; }
@@ -31,6 +31,9 @@ same_results() { diff -r -x 'manifest*.jsonl' "$1" "$2"; }
 # await COMMAND...: until it succeeds.
 await() {
     local tries
-    for ((tries = 0; tries < 3000; tries++)); do "$@" && return || sleep 0.02; done
+    for ((tries = 0; tries < 3000; tries++)); do
+        "$@" && return
+        sleep 0.02
+    done
     fail "waited in vain for: $*"
 }

@@ -145,6 +145,21 @@ test_shards_share_a_folder() {
     equal "$(echo out/manifest*)" 'out/manifest.0-of-2.jsonl out/manifest.1-of-2.jsonl'
 }
 
+test_the_recipes_for_many_gpus_cover_every_image() {
+    local task folder="in {} \$x" options=(-m "$WEIGHTS" --device cpu --stage embed --min-tokens 1)
+    pictures "$folder" 9
+    "$GLMVIS" encode "${options[@]}" "$folder" -o whole
+    export GLMVIS SLURM_ARRAY_TASK_MIN=1 SLURM_ARRAY_TASK_MAX=3 SLURM_ARRAY_TASK_COUNT=3 SLURM_CPUS_PER_TASK=1
+    for task in 1 2 3; do
+        SLURM_ARRAY_TASK_ID=$task "$ROOT/scripts/encode-on-slurm.sh" "${options[@]}" "$folder" -o cluster
+    done
+    same_results whole cluster
+    need parallel
+    CUDA_VISIBLE_DEVICES=0,1,2 "$ROOT/scripts/encode-on-all-gpus.sh" "${options[@]}" "$folder" -o machine
+    same_results whole machine
+    [[ -e machine/manifest.2-of-3.jsonl ]]
+}
+
 test_a_second_process_is_kept_out_and_a_warm_one_redoes_a_changed_file() {
     picture a.png 28 28
     mkfifo questions
