@@ -34,6 +34,9 @@ static bool fail_unknown(failure *why, span file) {
     if (SPAN_HAS(file, 0, "\xff\x0a") || SPAN_HAS(file, 4, "JXL ")) return fail_unsupported(why, "JPEG XL");
     if (SPAN_HAS(file, 0, "\xff\x4f\xff\x51") || SPAN_HAS(file, 4, "jP  ")) return fail_unsupported(why, "JPEG 2000");
 
+    if (SPAN_HAS(file, 4, "ftyp") || SPAN_HAS(file, 0, "\x1a\x45\xdf\xa3"))
+        return fail(why, "this seems to be a video; give it as a file whose name ends like one, such as .mp4");
+
     const span start = span_part(file, 0, 512);
     if (memmem(start.data, start.size, "<html", 5) || memmem(start.data, start.size, "<HTML", 5) ||
         SPAN_HAS(file, 0, "<!DOCTYPE html") || SPAN_HAS(file, 0, "<!doctype html"))
@@ -42,13 +45,11 @@ static bool fail_unknown(failure *why, span file) {
     return fail(why, "not an image in a format that glmvis reads (%s)", image_formats());
 }
 
-static bool within_limits(const image_header *header, failure *why) {
-    if (header->width < 1 || header->height < 1) return fail(why, "the image has no pixels");
-    if (header->width <= MAX_IMAGE_SIDE && header->height <= MAX_IMAGE_SIDE &&
-        header->width * header->height <= MAX_IMAGE_PIXELS)
-        return true;
+bool image_within_limits(int64_t width, int64_t height, failure *why) {
+    if (width < 1 || height < 1) return fail(why, "the image has no pixels");
+    if (width <= MAX_IMAGE_SIDE && height <= MAX_IMAGE_SIDE && width * height <= MAX_IMAGE_PIXELS) return true;
     return fail(why, "%lld x %lld pixels is past the limit of %d megapixels, or %d on a side; scale it down first",
-                (long long)header->width, (long long)header->height, MAX_IMAGE_PIXELS / 1000000, MAX_IMAGE_SIDE);
+                (long long)width, (long long)height, MAX_IMAGE_PIXELS / 1000000, MAX_IMAGE_SIDE);
 }
 
 static const decoder *read_header(image_source *source, failure *why) {
@@ -60,7 +61,7 @@ static const decoder *read_header(image_source *source, failure *why) {
         source->header = (image_header){.orientation = UPRIGHT};
         const bool read = (!format->load || format->load(why)) &&
                           format->read_header(&source->header, source->file, why) &&
-                          within_limits(&source->header, why);
+                          image_within_limits(source->header.width, source->header.height, why);
         return read ? format : NULL;
     }
     return fail_unknown(why, source->file), NULL;

@@ -24,6 +24,7 @@ typedef struct {
 #define MAX_IMAGE_FILE_BYTES ((size_t)1 << 31)
 // Above the largest phone photograph, 16384 x 12288.
 enum { MAX_IMAGE_PIXELS = 250000000, MAX_IMAGE_SIDE = 1000000 };
+bool image_within_limits(int64_t width, int64_t height, failure *why);
 
 // Reads the header only, and refuses what is not an image or is past the limits. The failures of this function and
 // the next give the cause; the caller adds the file's name.

@@ -5,11 +5,10 @@
 // The defaults of transformers' video processor. The budget of tokens is for the whole clip.
 enum { DEFAULT_FPS = 2, DEFAULT_MAX_FRAMES = 2048, DEFAULT_VIDEO_MAX_TOKENS = 240000 };
 
-// A zero among the numbers means its default.
 typedef struct {
     image_options image;
-    double fps; // this and max_frames are for clips: a folder gives all of its frames
-    int max_frames;
+    double fps;     // a folder gives all of its frames, and this only sets their times
+    int max_frames; // of a clip
 } video_options;
 
 typedef struct {

@@ -1,0 +1,99 @@
+// Counts a clip's frames from its packets, without decoding them: a header's count is missing or wrong too often.
+#include "encoder/video/probe.h"
+
+#include "encoder/image/image.h"
+#include "encoder/image/orientation.h"
+#include "encoder/video/ffmpeg.h"
+#include "encoder/video/sampling.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+// Times are in ticks of the stream's clock.
+typedef struct {
+    double width, height, decoded_frames;
+    double tick[2], rate[2]; // fractions
+    double matrix[2][2];     // from stored to displayed coordinates
+    bool interlaced;
+    double packet_time, packet_duration;
+    double packets, timed_packets, start, end;
+} report;
+
+// If the line starts with `key`, reads up to `count` numbers from it. "N/A" leaves them alone.
+static void read_numbers(double *out, int count, const char *line, const char *key) {
+    if (strncmp(line, key, strlen(key)) != 0) return;
+    const char *next = line + strlen(key);
+    for (int i = 0; i < count; i++) {
+        char *end;
+        const double value = strtod(next, &end);
+        if (end == next) return;
+        out[i] = value;
+        next = end + (*end == '/');
+    }
+}
+
+// The flags come last of a packet's lines. D marks one that an edit list hides.
+static void count_packet(report *self, const char *flags) {
+    if (!strchr(flags, 'D')) {
+        self->packets++;
+        self->timed_packets += !isnan(self->packet_time);
+        self->start = fmin(self->start, self->packet_time);
+        self->end = fmax(self->end, self->packet_time + self->packet_duration);
+    }
+    self->packet_time = NAN;
+}
+
+static void read_line(report *self, const char *line) {
+    read_numbers(&self->packet_time, 1, line, "pts=");
+    read_numbers(&self->packet_duration, 1, line, "duration=");
+    if (strncmp(line, "flags=", 6) == 0) count_packet(self, line + 6);
+    read_numbers(&self->width, 1, line, "width=");
+    read_numbers(&self->height, 1, line, "height=");
+    read_numbers(self->tick, 2, line, "time_base=");
+    read_numbers(self->rate, 2, line, "avg_frame_rate=");
+    read_numbers(&self->decoded_frames, 1, line, "nb_read_frames=");
+    read_numbers(self->matrix[0], 2, line, "00000000:");
+    read_numbers(self->matrix[1], 2, line, "00000001:");
+    if (strncmp(line, "field_order=", 12) == 0) self->interlaced = line[12] == 't' || line[12] == 'b';
+}
+
+static bool ask(report *out, const char *path, bool decode, failure *why) {
+    static const char entries[] = "packet=pts,duration,flags:stream_side_data=displaymatrix:"
+                                  "stream=width,height,time_base,avg_frame_rate,field_order,nb_read_frames";
+    const char *arguments[] = {
+        "-select_streams", "V:0", "-show_entries", entries, decode ? "-count_frames" : NULL, "-threads", "0", NULL};
+    ffmpeg probe;
+    if (!ffmpeg_start(&probe, "ffprobe", arguments, path, (const char *[]){NULL}, why)) return false;
+    *out = (report){.matrix = {{1, 0}, {0, 1}}, .packet_time = NAN, .start = NAN, .end = NAN};
+    for (char line[256]; fgets(line, sizeof line, probe.output);) read_line(out, line);
+    return ffmpeg_finish(&probe, why);
+}
+
+// To the nearest quarter turn.
+static int orientation_of(const report *in) {
+    const double a = in->matrix[0][0], b = in->matrix[0][1], c = in->matrix[1][0], d = in->matrix[1][1];
+    if (fabs(a) >= fabs(b)) return d >= 0 ? (a >= 0 ? UPRIGHT : 2) : (a < 0 ? 3 : 4);
+    return b > 0 ? (c > 0 ? 5 : 6) : (c < 0 ? 7 : 8);
+}
+
+// The header's rate if the packets bear it out, since it is exact where their times are rounded.
+static double average_rate(const report *in, double frames) {
+    const double stated = in->rate[0] / in->rate[1], ticks = in->end - in->start;
+    if (in->timed_packets < in->packets || !(ticks > 0)) return stated;
+    const double stated_ticks = frames / stated * in->tick[1] / in->tick[0];
+    return fabs(stated_ticks - ticks) < 2 ? stated : frames * in->tick[1] / (ticks * in->tick[0]);
+}
+
+bool probe_clip(clip_facts *out, const char *path, failure *why) {
+    report found;
+    // An interlaced clip may have a packet for each field, so its frames are counted by decoding.
+    if (!ask(&found, path, false, why) || (found.interlaced && !ask(&found, path, true, why))) return false;
+    const double frames = found.interlaced ? found.decoded_frames : found.packets, fps = average_rate(&found, frames);
+    if (frames < 1 || found.width < 1 || found.height < 1) return fail(why, "the file holds no video frames");
+    if (!(fps > 0 && isfinite(fps))) return fail(why, "the video has no frame rate; convert it to MP4");
+    if (frames > MAX_CLIP_FRAMES)
+        return fail(why, "the video is past the limit of %d frames; split it", MAX_CLIP_FRAMES);
+    if (!image_within_limits((int64_t)found.width, (int64_t)found.height, why)) return false;
+    *out = (clip_facts){(int)found.width, (int)found.height, orientation_of(&found), (int)frames, fps};
+    return true;
+}
