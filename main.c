@@ -3,6 +3,7 @@
 #include "encoder/version.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
@@ -57,6 +58,9 @@ static int run(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    // If a standard stream is closed, an output file would take its number and receive the messages.
+    for (int standard = 0; standard <= 2; standard++)
+        if (fcntl(standard, F_GETFD) < 0) open("/dev/null", O_RDONLY);
     setlocale(LC_CTYPE, "C.UTF-8"); // names are read as UTF-8, whatever the user's locale
     const int status = run(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 // The canvases that wait and the images being decoded share this. One that needs more by itself goes alone.
-#define MEMORY_BUDGET ((size_t)2 << 30)
+#define MEMORY_BUDGET ((size_t)1536 << 20)
 
 enum {
     // Half a second of a fast card's work. Running further ahead only takes cores from its start-up.

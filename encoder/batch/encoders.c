@@ -50,7 +50,7 @@ static void take(batch *next, pipeline *self, int batch_tokens) {
     pthread_mutex_unlock(&self->lock);
 }
 
-// The patches stage's stand for tower_encode.
+// As tower_encode, for the patches stage.
 static bool cut_patches(batch *work, embedding *results, const canvas *canvases, int count, value_type type,
                         failure *why) {
     enum { TOKEN_VALUES = CELL_PATCHES * PATCH_VALUES };

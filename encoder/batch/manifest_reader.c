@@ -53,7 +53,7 @@ bool manifest_entry_parse(manifest_entry *entry, const char *text, line_place pl
 
 void manifest_entry_free(manifest_entry *entry) {
     cJSON_Delete(entry->json), free(entry->name), free(entry->source);
-    *entry = (manifest_entry){0};
+    memset(entry, 0, sizeof *entry);
 }
 
 cJSON *manifest_header(const format *kind, const settings *how) {

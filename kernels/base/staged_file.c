@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +24,10 @@ bool write_all(int descriptor, const void *bytes, size_t size, long offset, cons
         const char *rest = (const char *)bytes + done;
         const ssize_t count = offset == AT_POSITION ? write(descriptor, rest, size - done)
                                                     : pwrite(descriptor, rest, size - done, offset + (long)done);
-        if (count < 0 && errno != EINTR) return fail_to_write(why, name);
+        if (count < 0 && errno == EAGAIN) // some parents hand down pipes that do not block
+            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+        else if (count < 0 && errno != EINTR)
+            return fail_to_write(why, name);
         if (count > 0) done += count;
     }
     return true;

@@ -122,6 +122,29 @@ test_any_name_keeps_the_manifest_valid_and_resumes() {
     iconv -f UTF-8 -t UTF-8 out/manifest.jsonl | jq -es 'length == 8 and any(.name == "line\nend.png")'
 }
 
+test_messages_stay_out_of_the_results_when_standard_error_is_closed() {
+    pictures in 4
+    echo 'not an image' >in/101.png
+    expect 1 patches in -o whole
+    patches in -o out <&- >&- 2>&- || true
+    same_results whole out
+    lacks out/manifest.jsonl 'glmvis: '
+}
+
+test_a_terminal_shows_progress_unless_quiet() {
+    need script
+    picture a.png 28 28
+    local command
+    command="$(printf %q "$GLMVIS") encode --stage patches --files-from list"
+    mkfifo list
+    { echo a.png && await grep -qs 'images/s' screen; } >list &
+    script -qefc "$command -o out" screen >/dev/null
+    wait $!
+    { echo a.png && sleep 0.5; } >list &
+    script -qefc "$command -o quiet -q" /dev/null >screen
+    equal "$(size screen) $(files quiet)" '0 a.png.npy manifest.jsonl'
+}
+
 test_shards_share_a_folder() {
     pictures in 12
     patches in -o whole
