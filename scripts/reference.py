@@ -23,7 +23,7 @@ def load(folder: Path, dtype: torch.dtype = torch.float32, device: str = "cpu") 
     with torch.device("meta"):
         model = Glm5NextVisionModel(config)
     model.rotary_pos_emb = type(model.rotary_pos_emb)(config)
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for path in folder.glob("*.safetensors"):
         with safe_open(path, "pt", device=device) as file:
             names = [name for name in list(file.keys()) if name.startswith(PREFIX)]

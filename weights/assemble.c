@@ -128,9 +128,8 @@ static void put_channels_first(uint8_t *out, value_type type, const found_tensor
 }
 
 bool assembly_finish(assembly *self, failure *why) {
-    if (self->second_frame.stored && !is_one_frame(&self->found[PATCH_ENTRY]))
-        return fail(why,
-                    "this is another model: it has " SECOND_FRAME " beside a whole patch weight; " FETCH_THE_TOWER);
+    if (is_one_frame(&self->found[PATCH_ENTRY]) != (self->second_frame.stored != NULL))
+        return fail(why, "this is another model: its patch weight is not of two frames; " FETCH_THE_TOWER);
     for (int i = 0; i < table_count(self->tower.depth); i++) {
         const table_entry *entry = &table_entries()[i];
         const found_tensor *found = &self->found[i];
@@ -138,10 +137,11 @@ bool assembly_finish(assembly *self, failure *why) {
         *out = (tensor){found->data, found->stored->type, entry->rows, entry->columns};
         if (same_shape(found->stored->shape, entry->shape)) continue;
 
-        if (is_one_frame(found) || out->type == TYPE_Q8_0) out->type = TYPE_F32;
+        const bool is_split = i == PATCH_ENTRY && self->second_frame.stored;
+        if (is_split || out->type == TYPE_Q8_0) out->type = TYPE_F32;
         out->data = self->copies[i] = malloc(values_bytes(out->type, (size_t)out->rows * out->columns));
         if (!out->data) return fail(why, "out of memory");
-        if (is_one_frame(found))
+        if (is_split)
             join_frames(self->copies[i], found, &self->second_frame);
         else
             put_channels_first(self->copies[i], out->type, found, entry);

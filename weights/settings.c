@@ -14,9 +14,9 @@ typedef enum { IN_CONFIG, IN_PROCESSOR, IN_DS4, IN_MMPROJ, SOURCES } source;
 typedef struct {
     const char *keys[SOURCES];
     enum { NUMBER, TRUTH, TEXT, COLOUR, ABSENT, HARMLESS } kind;
+    float colour[3];
     double number;
     const char *text;
-    float colour[3];
 } setting;
 
 enum { MIN_TOKENS = 16, MAX_TOKENS = 8000, MAX_VIDEO_TOKENS = 240000, VIDEO_FPS = 2 };

@@ -61,10 +61,11 @@ static table_entry expand(const table_row *row, int block) {
     }
     for (size_t i = 0; i < sizeof row->sides / sizeof *row->sides && row->sides[i]; i++) {
         entry.shape.sides[entry.shape.rank++] = row->sides[i];
-        entry.columns *= row->sides[i];
+        if (i == 0 && row->sides[1])
+            entry.rows = row->sides[i];
+        else
+            entry.columns *= row->sides[i];
     }
-    if (entry.shape.rank > 1) entry.rows = row->sides[0];
-    entry.columns /= entry.rows;
     return entry;
 }
 

@@ -53,7 +53,10 @@ int command_pull(int argc, char **argv) {
     show_status("");
     weights *tower = pulled ? weights_open(folder.text, &why) : NULL;
     if (!tower) return cannot_run(&why);
-    say("the weights are ready, with fingerprint %s", weights_fingerprint(tower));
+    say("%s, with fingerprint %s",
+        weights_are_stand_in(tower) ? "the hub served stand-in weights, which only -m will use"
+                                    : "the weights are ready",
+        weights_fingerprint(tower));
     weights_close(tower);
     puts(folder.text);
     return 0;

@@ -11,7 +11,7 @@ SNAPSHOT=$REPOSITORY/snapshots/$COMMIT
 # blank_tower FILE: a sparse file of zeros with a stand-in's header, less the mark that keeps it out of the cache.
 blank_tower() {
     local source
-    source=$(stand_in)/model.safetensors
+    source=$(stand_in 1)/model.safetensors
     mkdir -p "$(dirname "$1")"
     head -c "$((8 + $(od -An -N8 -tu8 "$source")))" "$source" | LC_ALL=C sed s/glmvis_synthetic/glmvis_all_zeros/ >"$1"
     truncate -r "$source" "$1"
@@ -220,7 +220,7 @@ test_an_older_snapshot_serves_when_the_latest_has_no_tower() {
 test_stand_in_weights_are_never_taken_from_the_cache() {
     export HF_HOME=$PWD/cache
     mkdir -p "$SNAPSHOT"
-    ln -s "$(stand_in)/model.safetensors" "$SNAPSHOT/$SHARD"
+    ln -s "$(stand_in 1)/model.safetensors" "$SNAPSHOT/$SHARD"
     picture image.ppm 28 28
     expect 2 "$GLMVIS" encode image.ppm --device cpu -o out.raw
     contains stderr "used only when -m names them"

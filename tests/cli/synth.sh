@@ -4,16 +4,16 @@
 source "$(dirname "$0")/harness.sh"
 
 test_the_bytes_are_the_same_on_every_machine_and_thread_count() {
-    equal "$(sha256sum <"$(stand_in)/model.safetensors")" "ad7bc8aee87437982bf49f475c77ccf62b1e359aa66bf8444fee06dbb1df1f4c  -"
+    equal "$(sha256sum <"$(stand_in 1)/model.safetensors")" "ad7bc8aee87437982bf49f475c77ccf62b1e359aa66bf8444fee06dbb1df1f4c  -"
     OMP_NUM_THREADS=5 expect 0 "$GLMVIS" synth a/b --depth 1
-    diff -r a/b "$(stand_in)"
+    diff -r a/b "$(stand_in 1)"
 }
 
 test_another_seed_replaces_earlier_stand_ins() {
-    cp -r "$(stand_in)" weights
+    cp -r "$(stand_in 1)" weights
     expect 0 "$GLMVIS" synth weights --depth 1 --seed 1
     contains weights/config.json "--seed 1"
-    expect 1 cmp -i 100000 weights/model.safetensors "$(stand_in)/model.safetensors"
+    expect 1 cmp -i 100000 weights/model.safetensors "$(stand_in 1)/model.safetensors"
 }
 
 test_other_weights_are_left_alone() {

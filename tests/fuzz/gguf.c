@@ -4,7 +4,7 @@
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
-    const size_t magic = strlen(GGUF_MAGIC);
+    const size_t magic = sizeof GGUF_MAGIC - 1;
     uint8_t *file = malloc(magic + size);
     memcpy(file, GGUF_MAGIC, magic);
     memcpy(file + magic, input, size);
