@@ -282,6 +282,9 @@ TEST(files_that_are_not_weights_are_named) {
     const file_path path = path_in(folder, "weights");
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         write_text("weights", cases[i][0]), expect_refusal(path.text, cases[i][1]);
+    plan files = plan_of(DS4, TYPE_BF16);
+    write_text("unfinished.gguf.aria2", "");
+    expect_refusal(save(&files, "unfinished.gguf").text, "aria2 has not finished");
     expect_refusal(path_in(folder, "absent").text, "No such file");
     CHECK(mkfifo(path_in(folder, "pipe").text, 0600) == 0, "cannot make a pipe");
     expect_refusal(path_in(folder, "pipe").text, "not a regular file");

@@ -1,5 +1,6 @@
 #include "weights/http.h"
 
+#include "kernels/base/allocate.h"
 #include "kernels/base/library.h"
 
 #define CURL_DISABLE_TYPECHECK // its checks are macros with the functions' names
@@ -43,8 +44,8 @@ typedef struct {
 http *http_open(const char *endpoint, const char *token, failure *why) {
     if (!library_load("libcurl.so.4", FUNCTIONS(LIBRARY_NAME), &api, why))
         return fail(why, "downloading needs libcurl (%s); install the package curl", why->text), NULL;
-    http *self = calloc(1, sizeof *self);
-    if (!self || !(self->handle = api.curl_easy_init())) return free(self), fail(why, "out of memory"), NULL;
+    http *self = allocate(sizeof *self);
+    self->handle = allocated(api.curl_easy_init());
     self->endpoint = endpoint;
     self->has_token = *token;
     CURL *handle = self->handle;
@@ -101,8 +102,7 @@ static http_outcome explain_status(http *self, long status, failure *why) {
 
 // URLs stay out of the messages: an endpoint may hold a password, and a redirect a signature.
 static http_outcome perform(http *self, const char *path, uint64_t offset, failure *why) {
-    char *url;
-    if (asprintf(&url, "%s/%s", self->endpoint, path) < 0) return fail(why, "out of memory"), HTTP_FAILED;
+    char *url = format_text("%s/%s", self->endpoint, path);
     api.curl_easy_setopt(self->handle, CURLOPT_URL, url);
     free(url);
     api.curl_easy_setopt(self->handle, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)offset);

@@ -3,6 +3,7 @@
 // A value depends only on the seed and its place, through arithmetic that IEEE 754 fixes to the bit.
 #include "weights/stand_in.h"
 
+#include "kernels/base/allocate.h"
 #include "kernels/base/mapping.h"
 #include "kernels/base/staged_file.h"
 #include "kernels/base/vectorised.h"
@@ -100,6 +101,8 @@ static bool write_rows(const staged_file *file, long offset, int index, int firs
 static bool write_tensors(const staged_file *file, long offset, const stand_in_options *options, failure *why) {
     bool written = true;
     for (int index = 0; written && index < table_count(options->depth); index++) {
+        if (options->is_cancelled && options->is_cancelled())
+            return fail(why, "%s: stopped, and not written", file->path);
         const table_entry *entry = &table_entries()[index];
 #pragma omp parallel for schedule(dynamic) if (entry->rows > ROWS_A_WRITE)
         for (int row = 0; row < entry->rows; row += ROWS_A_WRITE) {
@@ -137,14 +140,13 @@ static char *header_text(const stand_in_options *options) {
         span[1] += (double)bytes_of_rows(entry, entry->rows);
         cJSON_AddItemToObject(item, "data_offsets", cJSON_CreateDoubleArray(span, 2));
     }
-    char *text = cJSON_PrintUnformatted(header);
+    char *text = allocated(cJSON_PrintUnformatted(header));
     cJSON_Delete(header);
     return text;
 }
 
 static bool write_weights(const staged_file *file, const stand_in_options *options, failure *why) {
     char *header = header_text(options);
-    if (!header) return fail(why, "out of memory");
     const size_t length = strlen(header), padding = -length % 8; // safetensors pads its header with spaces
     const uint64_t padded_length = length + padding;
     const bool written = write_all(file->descriptor, &padded_length, 8, AT_POSITION, file->path, why) &&
@@ -157,9 +159,8 @@ static bool write_weights(const staged_file *file, const stand_in_options *optio
 static bool write_config(const staged_file *file, const stand_in_options *options, failure *why) {
     cJSON *config = settings_config(options->depth);
     mark(config, options);
-    char *text = cJSON_Print(config);
+    char *text = allocated(cJSON_Print(config));
     cJSON_Delete(config);
-    if (!text) return fail(why, "out of memory");
     const bool written = dprintf(file->descriptor, "%s\n", text) > 0 || fail_to_write(why, file->path);
     free(text);
     return written;

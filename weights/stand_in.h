@@ -6,7 +6,8 @@
 
 typedef struct {
     int seed, depth;
-    double qk_gain; // the typical gain of the q and k norms; 6 gives scores in the hundreds
+    double qk_gain;             // the typical gain of the q and k norms; 6 gives scores in the hundreds
+    bool (*is_cancelled)(void); // asked between tensors, unless it is NULL
 } stand_in_options;
 
 // Writes model.safetensors and config.json, the same bytes on every machine, and makes the folder if need be.

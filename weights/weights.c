@@ -1,6 +1,7 @@
 // Opens a weight file, or all those of a folder, and explains why they are not a whole tower when they are not.
 #include "weights/weights.h"
 
+#include "kernels/base/allocate.h"
 #include "kernels/base/mapping.h"
 #include "weights/assemble.h"
 #include "weights/cache.h"
@@ -19,7 +20,7 @@
 #include <unistd.h>
 
 typedef struct weight_file {
-    file_path path;
+    char *path;
     mapping bytes;
     container contents;
     failure unreadable; // why it was passed over, within a folder
@@ -36,15 +37,22 @@ struct weights {
     char fingerprint[17];
 };
 
+// aria2 gives a download its full size at once, so only its control file tells that parts are still zeros.
+static bool check_download_ended(const char *path, failure *why) {
+    char *control = format_text("%s.aria2", path);
+    const bool ended = access(control, F_OK) != 0;
+    free(control);
+    return ended || fail(why, "aria2 has not finished this download; run it again, or run `glmvis pull`");
+}
+
 // Within a folder, a file that cannot be read, or holds something else, matters only if the tower needs it.
 static bool add_file(weights *self, const char *path, bool in_folder, failure *why) {
-    weight_file *file = calloc(1, sizeof *file);
-    if (!file) return fail(why, "out of memory");
+    weight_file *file = allocate(sizeof *file);
+    file->path = copy_text(path);
     file->next = self->files;
     self->files = file;
-    snprintf(file->path.text, sizeof file->path.text, "%s", path);
 
-    const bool mapped = mapping_open(&file->bytes, path, why);
+    const bool mapped = check_download_ended(path, why) && mapping_open(&file->bytes, path, why);
     if (mapped && in_folder && safetensors_lacks_tower(file->bytes.bytes, file->bytes.size))
         return mapping_close(&file->bytes), true;
     container *contents = &file->contents;
@@ -54,7 +62,7 @@ static bool add_file(weights *self, const char *path, bool in_folder, failure *w
         return in_folder;
     }
     self->stand_in |= cJSON_HasObjectItem(contents->metadata, STAND_IN_KEY);
-    if (!assembly_add(&self->parts, contents, file->path.text, why)) return fail(why, "%s: %s", path, why->text);
+    if (!assembly_add(&self->parts, contents, file->path, why)) return fail(why, "%s: %s", path, why->text);
     if (contents->is_gguf && !self->stated_depth) self->stated_depth = self->parts.tower.depth; // it is never a shard
     return true;
 }
@@ -76,8 +84,7 @@ static bool add_matching(weights *self, const char *pattern, failure *why) {
 // Fails if `path`, or with NULL any file, was passed over.
 static bool check_readable(const weights *self, const char *path, failure *why) {
     for (const weight_file *file = self->files; file; file = file->next)
-        if (file->unreadable.text[0] && (!path || strcmp(path, file->path.text) == 0))
-            return *why = file->unreadable, false;
+        if (file->unreadable.text[0] && (!path || strcmp(path, file->path) == 0)) return *why = file->unreadable, false;
     return true;
 }
 
@@ -132,18 +139,20 @@ static bool add_folder(weights *self, failure *why) {
 // A shard that still has its name in a checkpoint is governed by the settings beside it.
 static bool add_lone_file(weights *self, failure *why) {
     if (!add_file(self, self->path, false, why)) return false;
-    file_path folder = self->files->path;
+    char *folder = copy_text(self->path);
     const char *slash = strrchr(self->path, '/');
-    return fnmatch("model*.safetensors", slash ? slash + 1 : self->path, 0) != 0 ||
-           checkpoint_check_settings(dirname(folder.text), &self->stated_depth, &self->stand_in, why);
+    const bool accepted = fnmatch("model*.safetensors", slash ? slash + 1 : self->path, 0) != 0 ||
+                          checkpoint_check_settings(dirname(folder), &self->stated_depth, &self->stand_in, why);
+    free(folder);
+    return accepted;
 }
 
 static weights *open_path(const char *path, failure *why) {
     struct stat status;
     if (stat(path, &status) != 0)
         return fail(why, "%s: %m; give -m a weight file or a checkpoint folder, or run `glmvis pull`", path), NULL;
-    weights *self = calloc(1, sizeof *self);
-    if (!self || !(self->path = strdup(path))) return free(self), fail(why, "out of memory"), NULL;
+    weights *self = allocate(sizeof *self);
+    self->path = copy_text(path);
     pthread_mutex_init(&self->hashing, NULL);
     const bool is_folder = S_ISDIR(status.st_mode);
     if ((is_folder ? add_folder(self, why) : add_lone_file(self, why)) && check_complete(self, is_folder, why) &&
@@ -198,6 +207,7 @@ void weights_close(weights *self) {
         next = file->next;
         container_free(&file->contents);
         mapping_close(&file->bytes);
+        free(file->path);
         free(file);
     }
     pthread_mutex_destroy(&self->hashing);

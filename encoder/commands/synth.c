@@ -4,9 +4,15 @@
 #include "weights/table.h"
 
 #include <limits.h>
+#include <signal.h>
+
+static volatile sig_atomic_t caught;
+
+static void catch_signal(int number) { caught = number; }
+static bool was_signalled(void) { return caught != 0; }
 
 int command_synth(int argc, char **argv) {
-    stand_in_options stand_in = {.depth = OFFICIAL_DEPTH, .qk_gain = DEFAULT_QK_GAIN};
+    stand_in_options stand_in = {.depth = OFFICIAL_DEPTH, .qk_gain = DEFAULT_QK_GAIN, .is_cancelled = was_signalled};
     const option options[] = {
         INTEGER_OPTION("--seed", &stand_in.seed, 0, INT_MAX, "which weights to draw (default: 0)"),
         INTEGER_OPTION("--depth", &stand_in.depth, 1, MAX_DEPTH,
@@ -28,7 +34,12 @@ int command_synth(int argc, char **argv) {
     };
     options_parse(&command, argc, argv);
     failure why;
-    if (!stand_in_write(argv[0], &stand_in, &why)) return cannot_run(&why);
+    // Ctrl-C takes effect once the unfinished gigabyte has been removed.
+    const struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = SA_RESETHAND};
+    sigaction(SIGINT, &catching, NULL), sigaction(SIGTERM, &catching, NULL);
+    const bool written = stand_in_write(argv[0], &stand_in, &why);
+    if (caught) raise(caught);
+    if (!written) return cannot_run(&why);
     say("wrote stand-in weights of depth %d to %s", stand_in.depth, argv[0]);
     return 0;
 }

@@ -38,6 +38,15 @@ test_a_failed_write_leaves_no_file() {
     equal "$(ls -A weights)" ""
 }
 
+test_a_stopped_run_leaves_no_file() {
+    mkdir weights
+    "$GLMVIS" synth weights --depth 64 &
+    until [[ $(ls -A weights) ]]; do kill -0 $!; done
+    kill -TERM $!
+    expect 143 wait $!
+    equal "$(ls -A weights)" ""
+}
+
 test_a_depth_out_of_range_is_refused() {
     expect 2 "$GLMVIS" synth weights --depth 0
     expect 2 "$GLMVIS" synth weights --depth 65
