@@ -2,5 +2,6 @@
 #pragma once
 #include "encoder/batch/destination.h"
 
-// Weighs the listed images by a sample of their headers. Videos, archives and piped lists are not counted.
+// Fails if a sample of the listed images' headers shows that they will not. Videos and archives can only be weighed
+// roughly, so for them it warns. A piped list is not counted.
 bool results_will_fit(const destination *target, const inputs *sources, failure *why);

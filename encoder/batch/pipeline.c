@@ -125,4 +125,6 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
             progress_show(&outcome->counts);
     }
     show_status("");
+    // Closing a destination may copy a whole matrix, and is safe to kill.
+    if (!outcome->stopped) signal(SIGINT, SIG_DFL), signal(SIGTERM, SIG_DFL);
 }

@@ -11,6 +11,11 @@ bool parse_format(const option *self, const char *text, failure *why) {
     return (*(const format **)self->target = format_named(text)) || fail(why, "expected %s", self->value);
 }
 
+// Other options may be given again to override them, but here that would drop inputs unnoticed.
+bool parse_input(const option *self, const char *text, failure *why) {
+    return *(const char **)self->target ? fail(why, "it can be given only once") : parse_text(self, text, why);
+}
+
 bool parse_stage(const option *self, const char *text, failure *why) {
     stage *stop = self->target;
     if (strncmp(text, "block", 5) != 0) {

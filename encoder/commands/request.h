@@ -14,6 +14,7 @@ typedef struct {
 #define DEFAULT_REQUEST ((request){.how.stop.kind = STAGE_OUTPUT})
 
 bool parse_format(const option *self, const char *text, failure *why); // const format *
+bool parse_input(const option *self, const char *text, failure *why);  // const char *
 bool parse_stage(const option *self, const char *text, failure *why);  // stage
 bool parse_pool(const option *self, const char *text, failure *why);   // bool
 bool parse_shard(const option *self, const char *text, failure *why);  // shard
@@ -29,13 +30,13 @@ bool parse_shard(const option *self, const char *text, failure *why);  // shard
     CUSTOM_OPTION(NULL, "--stage", "patches|embed|block:N|downsample|output", parse_stage, &(r)->how.stop, \
                   "stop there; blocks count from 0, and patches needs no weights"), \
     IMAGE_OPTIONS(&(r)->how.image), \
-    TEXT_OPTION(NULL, "--files-from", "FILE", &(r)->sources.files_from, \
-                "take paths from FILE, one a line; with -, from standard input,\nanswering each as it arrives"), \
+    CUSTOM_OPTION(NULL, "--files-from", "FILE", parse_input, &(r)->sources.files_from, \
+                  "take paths from FILE, one a line; with -, from standard input,\nanswering each as it arrives"), \
     FLAG_OPTION("-0", NULL, &(r)->sources.nul_separated, "those paths end with NUL, as from find -print0"), \
     CUSTOM_OPTION(NULL, "--shard", "I/N", parse_shard, &(r)->sources.share, \
                   "take share I of N of the inputs, counting from 0"), \
     FLAG_OPTION(NULL, "--videos", &(r)->sources.videos, "also take the videos in folders"), \
-    TEXT_OPTION(NULL, "--frames", "FOLDER", &(r)->sources.frames, "encode a folder of frames as one video"), \
+    CUSTOM_OPTION(NULL, "--frames", "FOLDER", parse_input, &(r)->sources.frames, "encode a folder of frames as one video"), \
     NUMBER_OPTION("--fps", &(r)->how.video.fps, 0.001, 1000, "frames sampled from each second of a video (default: 2)"), \
     INTEGER_OPTION("--max-frames", &(r)->how.video.max_frames, 1, 1000000, \
                    "the most frames sampled from a video (default: 2048)"), \

@@ -37,3 +37,9 @@ await() {
     done
     fail "waited in vain for: $*"
 }
+
+need_tar() {
+    need tar
+    tar -cf empty.tar -T /dev/null
+    if grep -q libarchive < <(patches empty.tar 2>&1 || true); then skip 'libarchive is not installed'; fi
+}

@@ -206,9 +206,14 @@ test_a_run_that_cannot_fit_says_so_first() {
     ((copies < 2000)) || skip 'the disk is too large to outgrow'
     mkdir in
     for ((i = 0; i < copies; i++)); do ln a.png "in/$i.png"; done
-    (ulimit -f 1000 && expect 2 "$GLMVIS" encode -m "$WEIGHTS" in -o out --min-tokens 100000 --max-tokens 110000 --streams 64)
+    local huge=(-m "$WEIGHTS" --min-tokens 100000 --max-tokens 110000 --streams 64)
+    (ulimit -f 1000 && expect 2 "$GLMVIS" encode "${huge[@]}" in -o out)
     contains stderr 'the results need about'
     equal "$(files out)" manifest.jsonl
+    need_tar
+    tar --hard-dereference -cf in.tar in
+    "$GLMVIS" encode "${huge[@]}" --device cuda:999 in.tar -o all.jsonl 2>stderr || true
+    contains stderr 'the results may need about'
 }
 
 run_tests "$@"

@@ -3,12 +3,6 @@
 # shellcheck source=tests/cli/encoding.bash
 source "$(dirname "$0")/encoding.bash"
 
-need_tar() {
-    need tar
-    tar -cf empty.tar -T /dev/null
-    if grep -q libarchive < <(patches empty.tar 2>&1 || true); then skip 'libarchive is not installed'; fi
-}
-
 test_a_folder_is_walked_in_order_without_what_is_hidden() {
     local name
     for name in b.JPG a.png sub/deep/c.Jpeg Z.png ._a.png .git/d.png notes.txt; do picture "in/$name" 28 28; done

@@ -54,6 +54,7 @@ test_contradictions_are_refused() {
     refused 'leave out --stage' encode --stage embed --streams 4 a.png
     refused 'add --files-from' encode -0 a.png
     refused 'only once' encode --stage patches - --files-from -
+    refused 'given only once' encode --files-from a --files-from b
     refused 'name an image' encode
     refused 'is empty' encode ''
 }
