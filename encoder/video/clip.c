@@ -28,7 +28,8 @@ static void print_search(FILE *out, const int *frames, int count) {
     fputc(')', out);
 }
 
-// The first scale filter passes frames through, unless the clip changes its size on the way.
+// The first scale filter passes frames through, unless the clip changes its size on the way. The last filter
+// sets the frames far apart: -xerror would stop at two whose times round to the same.
 static char *describe_filters(const clip *self) {
     static const char *const turns[9] = {[1] = "null",
                                          [2] = "hflip",
@@ -43,7 +44,7 @@ static char *describe_filters(const clip *self) {
     FILE *out = allocated(open_memstream(&text, &length));
     fputs("select='eq(n,", out);
     print_search(out, self->chosen.frames, self->chosen.count);
-    fprintf(out, ")',scale=%d:%d,%s,scale,format=rgb24", self->facts.width, self->facts.height,
+    fprintf(out, ")',scale=%d:%d,%s,scale,format=rgb24,setpts=3600*N/TB", self->facts.width, self->facts.height,
             turns[self->facts.orientation]);
     fclose(out);
     return allocated(text);
