@@ -124,7 +124,9 @@ def jpeg() -> None:
     equals(save("xmp-8.jpg", RGB, xmp=XMP))
     equals(save("exif-over-xmp.jpg", RGB, xmp=XMP, exif=exif(1)))
     plain = (FOLDER / "420.jpg").read_bytes()
-    equals(save("exif-broken.jpg", RGB, exif=b"Exif\0\0II*\0\xff\xff\xff\x7f"), np.array(Image.open(FOLDER / "420.jpg")))
+    equals(
+        save("exif-broken.jpg", RGB, exif=b"Exif\0\0II*\0\xff\xff\xff\x7f"), np.array(Image.open(FOLDER / "420.jpg"))
+    )
     equals(write("stray-bytes.jpg", plain.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)))
     equals(write("no-tables.jpg", plain[: plain.index(b"\xff\xc4")] + plain[plain.index(b"\xff\xda") :]))
     progressive = (FOLDER / "progressive.jpg").read_bytes()
@@ -158,7 +160,16 @@ def bmp() -> None:
 def gif() -> None:
     equals(save("interlaced.gif", RGB))
     equals(save("transparent.gif", PALETTE, transparency=3, interlace=False))
-    equals(save("animated.gif", PALETTE, save_all=True, append_images=[ImageOps.invert(RGB).quantize(4)], comment="text", loop=0))
+    equals(
+        save(
+            "animated.gif",
+            PALETTE,
+            save_all=True,
+            append_images=[ImageOps.invert(RGB).quantize(4)],
+            comment="text",
+            loop=0,
+        )
+    )
     equals(run("offset.gif", "gm convert -page 50x40+5+9 palette.png"))
     whole = (FOLDER / "transparent.gif").read_bytes()
     taller = whole.replace(struct.pack("<2H", WIDTH, HEIGHT), struct.pack("<2H", WIDTH, HEIGHT + 5))

@@ -1,15 +1,17 @@
 // The decoders, on the files that scripts/make_image_fixtures.py saved and on damaged copies of them.
-#include "encoder/image/image.h"
+#include "encoder/image/optional.h"
+#include "encoder/image/picture.h"
+#include "kernels/base/allocate.h"
 #include "kernels/base/mapping.h"
 #include "tests/check.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <endian.h>
+#include <stb/stb_image_write.h>
 #include <string.h>
 #include <zlib.h>
 
 // With no least budget the fixtures keep their size.
-static const image_options as_is = {1, DEFAULT_MAX_TOKENS, .background = BACKGROUND_AUTO};
+static const image_options as_is = {0, DEFAULT_MAX_TOKENS, .background = BACKGROUND_AUTO};
 
 typedef struct {
     char name[64], verb[16], rest[128];
@@ -27,7 +29,7 @@ typedef struct {
 // Decodes a copy of exactly that size, so that a sanitizer sees any read past its end.
 static outcome load(const uint8_t *bytes, size_t size, const image_options *options) {
     outcome result = {0};
-    uint8_t *copy = memcpy(malloc(size ? size : 1), bytes, size);
+    uint8_t *copy = memcpy(allocate(size ? size : 1), bytes, size);
     canvas out;
     image_plan plan;
     result.loaded = image_load(&out, &plan, copy, size, options, &result.why);
@@ -83,7 +85,7 @@ static void check_pixels(const fixture *in) {
     char text[128];
     if (strcmp(in->verb, "equals") == 0) {
         const outcome dropped =
-            load(in->file.bytes, in->file.size, &(image_options){1, 8000, .background = BACKGROUND_DROP});
+            load(in->file.bytes, in->file.size, &(image_options){0, 8000, .background = BACKGROUND_DROP});
         snprintf(text, sizeof text, "%d %d %08lx %08lx", found.width, found.height, crc32(0, found.pixels, found.size),
                  crc32(0, dropped.pixels, dropped.size));
         CHECK(strcmp(text, in->rest) == 0, "%s: found %s, expected %s", in->name, text, in->rest);
@@ -95,7 +97,7 @@ static void check_pixels(const fixture *in) {
           found.height);
     double difference = 0;
     for (size_t i = 0; i < found.size; i++) difference += abs(found.pixels[i] - like.pixels[i]) / (double)found.size;
-    CHECK(difference <= atof(in->rest + strlen(text)), "%s is %.1f levels from %s", in->name, difference, text);
+    CHECK(difference <= strtod(in->rest + strlen(text), NULL), "%s is %.1f levels from %s", in->name, difference, text);
 }
 
 // Every cut is refused, but for those that no reader can see: in the second JPEG of an MPO, or in the last number of a
@@ -126,3 +128,114 @@ TEST(webp_variants_and_cuts) { check_format("WebP", EXTENSIONS("webp")); }
 TEST(tiff_variants_and_cuts) { check_format("TIFF", EXTENSIONS("tif")); }
 TEST(heic_variants_and_cuts) { check_format("HEIC", EXTENSIONS("heic")); }
 TEST(avif_variants_and_cuts) { check_format("AVIF", EXTENSIONS("avif")); }
+
+static void append(void *file, void *bytes, int size) { fwrite(bytes, 1, size, file); }
+
+static outcome load_png(const uint8_t *pixels, int width, int channels, const image_options *options) {
+    char *file;
+    size_t size;
+    FILE *out = allocated(open_memstream(&file, &size));
+    stbi_write_png_to_func(append, out, width, 1, channels, pixels, 0);
+    fclose(out);
+    const outcome result = load((uint8_t *)file, size, options);
+    free(file);
+    return result;
+}
+
+TEST(the_background_shows_what_is_drawn) {
+    const image_options red = {0, 8000, BACKGROUND_COLOUR, {200, 0, 10}};
+    const struct {
+        uint8_t in[8], channels, out[6];
+        const image_options *options;
+    } cases[] = {
+        {{0, 0, 0, 255, 0, 0, 0, 0}, 4, {0, 0, 0, 255, 255, 255}, &as_is},
+        {{255, 255, 255, 128, 9, 9, 9, 0}, 4, {128, 128, 128, 0, 0, 0}, &as_is},
+        {{240, 255, 255, 0}, 2, {240, 240, 240, 255, 255, 255}, &as_is},
+        {{241, 255, 0, 0}, 2, {241, 241, 241, 0, 0, 0}, &as_is},
+        {{255, 0, 255, 0}, 2, {255, 255, 255, 255, 255, 255}, &as_is},
+        {{100, 100, 100, 51, 9, 9, 9, 0}, 4, {180, 20, 28, 200, 0, 10}, &red},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        const outcome found = load_png(cases[i].in, 2, cases[i].channels, cases[i].options);
+        CHECK(found.loaded && memcmp(found.pixels, cases[i].out, 6) == 0, "case %zu", i);
+    }
+}
+
+TEST(a_flipped_bit_anywhere_in_a_png_is_refused) {
+    mapping file = open_fixture("palette-alpha.png");
+    uint8_t *copy = memcpy(allocate(file.size), file.bytes, file.size);
+    size_t passed = 0;
+    for (size_t bit = 0; bit < 8 * file.size; bit++) {
+        copy[bit / 8] ^= 1 << bit % 8;
+        passed += load(copy, file.size, &as_is).loaded;
+        copy[bit / 8] ^= 1 << bit % 8;
+    }
+    free(copy);
+    mapping_close(&file);
+    CHECK(passed == 0, "%zu flips pass", passed);
+}
+
+TEST(a_png_cannot_inflate_past_its_header) {
+    enum { INFLATED = 64 << 20 };
+    static uint8_t file[1 << 20] = "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\10\0\0\0\0\x3a\x7e\x9b\x55....IDAT";
+    uint8_t *data = file + 41, *zeros = allocate(INFLATED);
+    uLongf size = sizeof file / 2;
+    compress2(data, &size, zeros, INFLATED, 1);
+    free(zeros);
+    memcpy(data - 8, &(uint32_t){htobe32(size)}, 4);
+    memcpy(data + size, &(uint32_t){htobe32(crc32(0, data - 4, size + 4))}, 4);
+    memcpy(data + size + 4, (uint8_t[]){0, 0, 0, 0, 'I', 'E', 'N', 'D', 0xae, 0x42, 0x60, 0x82}, 12);
+    const outcome found = load(file, 41 + size + 16, &as_is);
+    CHECK(!found.loaded && strstr(found.why.text, "far more data"), "%s", found.why.text);
+}
+
+TEST(the_header_alone_decides_on_size_and_kind) {
+    const char *cases[][2] = {
+        {"P5 16384 12288 255\n", NULL},         {"P5 16000 16000 255\n", "250 megapixels"},
+        {"P5 1000001 1 255\n", "on a side"},    {"P5 999999999999 999999999999 255\n", "past the limit"},
+        {"P5 0 7 255\n", "no pixels"},          {"", "empty"},
+        {"<!DOCTYPE html>", "HTML page"},       {"<?xml?><svg>", "SVG"},
+        {"version https://git-lfs", "Git LFS"}, {"%PDF-1.4", "PDF"},
+        {"BMW is a car", "not an image"},       {"....ftypisom", "video"},
+    };
+    image_plan plan;
+    failure why;
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        const bool taken = image_inspect(&plan, (const uint8_t *)cases[i][0], strlen(cases[i][0]), &as_is, &why);
+        CHECK(cases[i][1] ? !taken && strstr(why.text, cases[i][1]) : taken, "'%s': %s", cases[i][0],
+              taken ? "taken" : why.text);
+    }
+    CHECK(!image_inspect(&plan, NULL, MAX_IMAGE_FILE_BYTES + 1, &as_is, &why) && strstr(why.text, "2 GiB"), "%s",
+          why.text);
+}
+
+// The fixtures are smaller than the tiles and bands in which a picture is turned.
+TEST(every_orientation_holds_across_tiles) {
+    enum { W = 150, H = 70 };
+    static uint8_t stored[H][W];
+    for (int i = 0; i < W * H; i++) stored[i / W][i % W] = random_bits();
+    for (int orientation = 1; orientation <= 8; orientation++) {
+        const bool swaps = orientation >= 5;
+        const int width = swaps ? H : W, height = swaps ? W : H;
+        failure why;
+        painter *brush = allocated(painter_open(&(layout){width, height, width, height, width, height}, &why));
+        picture_paint(brush, &(picture){stored[0], W, W, H, 1}, orientation, &as_is);
+        uint8_t *frame = painter_close(brush);
+        int wrong = 0;
+        for (int i = 0; i < W * H; i++) {
+            const int x = i % W, y = i / W, left = W - 1 - x, up = H - 1 - y;
+            const int places[8][2] = {{x, y}, {left, y}, {left, up}, {x, up}, {y, x}, {up, x}, {up, left}, {y, left}};
+            wrong += frame[3 * (places[orientation - 1][1] * width + places[orientation - 1][0])] != stored[y][x];
+        }
+        free(frame);
+        CHECK(wrong == 0, "orientation %d has %d wrong pixels", orientation, wrong);
+    }
+}
+
+TEST(a_missing_library_names_its_package) {
+    failure why;
+    optional_library absent = {"WebP", "libwebp-dev", "libglmvis-absent.so", .names = ""};
+    CHECK(!optional_load(&absent, &why) && strstr(why.text, "install the package libwebp-dev"), "%s", why.text);
+    absent.file = NULL;
+    CHECK(!optional_load(&absent, &why) && strstr(why.text, "libwebp-dev and build"), "%s", why.text);
+}

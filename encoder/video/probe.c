@@ -15,8 +15,9 @@ typedef struct {
     double tick[2], rate[2]; // fractions
     double matrix[2][2];     // from stored to displayed coordinates
     bool interlaced;
-    double packet_time, packet_duration;
-    double packets, timed_packets, start, end;
+    double shown_at, decoded_at, duration; // of the packet being read
+    double packets, start, end;
+    bool rough_times; // some packet tells when it is decoded, but not when it is shown
 } report;
 
 // If the line starts with `key`, reads up to `count` numbers from it. "N/A" leaves them alone.
@@ -35,17 +36,19 @@ static void read_numbers(double *out, int count, const char *line, const char *k
 // The flags come last of a packet's lines. D marks one that an edit list hides.
 static void count_packet(report *self, const char *flags) {
     if (!strchr(flags, 'D')) {
+        const double time = isnan(self->shown_at) ? self->decoded_at : self->shown_at;
         self->packets++;
-        self->timed_packets += !isnan(self->packet_time);
-        self->start = fmin(self->start, self->packet_time);
-        self->end = fmax(self->end, self->packet_time + self->packet_duration);
+        self->rough_times |= isnan(self->shown_at);
+        self->start = fmin(self->start, time);
+        self->end = fmax(self->end, time + self->duration);
     }
-    self->packet_time = NAN;
+    self->shown_at = self->decoded_at = NAN;
 }
 
 static void read_line(report *self, const char *line) {
-    read_numbers(&self->packet_time, 1, line, "pts=");
-    read_numbers(&self->packet_duration, 1, line, "duration=");
+    read_numbers(&self->shown_at, 1, line, "pts=");
+    read_numbers(&self->decoded_at, 1, line, "dts=");
+    read_numbers(&self->duration, 1, line, "duration=");
     if (strncmp(line, "flags=", 6) == 0) count_packet(self, line + 6);
     read_numbers(&self->width, 1, line, "width=");
     read_numbers(&self->height, 1, line, "height=");
@@ -58,13 +61,13 @@ static void read_line(report *self, const char *line) {
 }
 
 static bool ask(report *out, const char *path, bool decode, failure *why) {
-    static const char entries[] = "packet=pts,duration,flags:stream_side_data=displaymatrix:"
+    static const char entries[] = "packet=pts,dts,duration,flags:stream_side_data=displaymatrix:"
                                   "stream=width,height,time_base,avg_frame_rate,field_order,nb_read_frames";
     const char *arguments[] = {
         "-select_streams", "V:0", "-show_entries", entries, decode ? "-count_frames" : NULL, "-threads", "0", NULL};
     ffmpeg probe;
     if (!ffmpeg_start(&probe, "ffprobe", arguments, path, (const char *[]){NULL}, why)) return false;
-    *out = (report){.matrix = {{1, 0}, {0, 1}}, .packet_time = NAN, .start = NAN, .end = NAN};
+    *out = (report){.matrix = {{1, 0}, {0, 1}}, .shown_at = NAN, .decoded_at = NAN, .start = NAN, .end = NAN};
     for (char line[256]; fgets(line, sizeof line, probe.output);) read_line(out, line);
     return ffmpeg_finish(&probe, why);
 }
@@ -78,10 +81,13 @@ static int orientation_of(const report *in) {
 
 // The header's rate if the packets bear it out, since it is exact where their times are rounded.
 static double average_rate(const report *in, double frames) {
-    const double stated = in->rate[0] / in->rate[1], ticks = in->end - in->start;
-    if (in->timed_packets < in->packets || !(ticks > 0)) return stated;
+    const double stated = in->rate[0] / in->rate[1];
+    // Where packets have no duration, the last frame lasts as long as the others do on average.
+    const double ticks = (in->end - in->start) * (in->duration > 0 || frames < 2 ? 1 : frames / (frames - 1));
+    if (!(ticks > 0)) return stated;
     const double stated_ticks = frames / stated * in->tick[1] / in->tick[0];
-    return fabs(stated_ticks - ticks) < 2 ? stated : frames * in->tick[1] / (ticks * in->tick[0]);
+    const double leeway = in->rough_times ? 4 * ticks / frames : 2; // a few reordered frames, or two roundings
+    return fabs(stated_ticks - ticks) < leeway ? stated : frames * in->tick[1] / (ticks * in->tick[0]);
 }
 
 bool probe_clip(clip_facts *out, const char *path, failure *why) {
