@@ -29,6 +29,14 @@ extern const decoder jpeg_decoder, png_decoder, bmp_decoder, gif_decoder, pnm_de
     heif_decoder;
 
 // The wording that all formats share. Each returns false.
-bool fail_cut(failure *why, const char *format);
-bool fail_damaged(failure *why, const char *format, const char *detail);
-bool fail_unsupported(failure *why, const char *kind);
+static inline bool fail_cut(failure *why, const char *format) {
+    return fail(why, "the %s file is cut short; copy or download it again", format);
+}
+
+static inline bool fail_damaged(failure *why, const char *format, const char *detail) {
+    return fail(why, "the %s file is damaged (%s); copy or download it again", format, detail);
+}
+
+static inline bool fail_unsupported(failure *why, const char *kind) {
+    return fail(why, "%s is not supported; convert it to PNG or JPEG", kind);
+}

@@ -12,18 +12,6 @@ static const decoder *const decoders[] = {&jpeg_decoder, &png_decoder,  &bmp_dec
                                           &pnm_decoder,  &webp_decoder, &tiff_decoder, &heif_decoder};
 enum { DECODERS = sizeof decoders / sizeof decoders[0] };
 
-bool fail_cut(failure *why, const char *format) {
-    return fail(why, "the %s file is cut short; copy or download it again", format);
-}
-
-bool fail_damaged(failure *why, const char *format, const char *detail) {
-    return fail(why, "the %s file is damaged (%s); copy or download it again", format, detail);
-}
-
-bool fail_unsupported(failure *why, const char *kind) {
-    return fail(why, "%s is not supported; convert it to PNG or JPEG", kind);
-}
-
 // Says what a file is that no decoder knows.
 static bool fail_unknown(failure *why, span file) {
     if (file.size == 0) return fail(why, "the file is empty; copy or download it again");

@@ -16,7 +16,7 @@ typedef struct {
     double matrix[2][2];     // from stored to displayed coordinates
     bool interlaced;
     double shown_at, decoded_at, duration; // of the packet being read
-    double packets, start, end;
+    double packets, start, last, end;
     bool rough_times; // some packet tells when it is decoded, but not when it is shown
 } report;
 
@@ -40,6 +40,7 @@ static void count_packet(report *self, const char *flags) {
         self->packets++;
         self->rough_times |= isnan(self->shown_at);
         self->start = fmin(self->start, time);
+        self->last = fmax(self->last, time);
         self->end = fmax(self->end, time + self->duration);
     }
     self->shown_at = self->decoded_at = NAN;
@@ -67,7 +68,8 @@ static bool ask(report *out, const char *path, bool decode, failure *why) {
         "-select_streams", "V:0", "-show_entries", entries, decode ? "-count_frames" : NULL, "-threads", "0", NULL};
     ffmpeg probe;
     if (!ffmpeg_start(&probe, "ffprobe", arguments, path, (const char *[]){NULL}, why)) return false;
-    *out = (report){.matrix = {{1, 0}, {0, 1}}, .shown_at = NAN, .decoded_at = NAN, .start = NAN, .end = NAN};
+    *out =
+        (report){.matrix = {{1, 0}, {0, 1}}, .shown_at = NAN, .decoded_at = NAN, .start = NAN, .last = NAN, .end = NAN};
     for (char line[256]; fgets(line, sizeof line, probe.output);) read_line(out, line);
     return ffmpeg_finish(&probe, why);
 }
@@ -82,8 +84,9 @@ static int orientation_of(const report *in) {
 // The header's rate if the packets bear it out, since it is exact where their times are rounded.
 static double average_rate(const report *in, double frames) {
     const double stated = in->rate[0] / in->rate[1];
-    // Where packets have no duration, the last frame lasts as long as the others do on average.
-    const double ticks = (in->end - in->start) * (in->duration > 0 || frames < 2 ? 1 : frames / (frames - 1));
+    // Without a duration to go by, the last frame lasts as long as the others do on average.
+    const bool has_end = (in->duration > 0 && !in->rough_times) || frames < 2;
+    const double ticks = has_end ? in->end - in->start : (in->last - in->start) * frames / (frames - 1);
     if (!(ticks > 0)) return stated;
     const double stated_ticks = frames / stated * in->tick[1] / in->tick[0];
     const double leeway = in->rough_times ? 4 * ticks / frames : 2; // a few reordered frames, or two roundings

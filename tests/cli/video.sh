@@ -156,7 +156,7 @@ test_a_bad_frame_is_named() {
 
 test_pairs_do_not_see_each_other() {
     local model index
-    model=$(stand_in)
+    model=$(stand_in 1)
     for index in 1 2 3 4; do picture "both/$index.ppm" 112 112 "$index"; done
     mkdir first second swapped
     cp both/[12].ppm first && cp both/[34].ppm second
