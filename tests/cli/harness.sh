@@ -49,6 +49,7 @@ lacks() { [[ -e $1 && $(grep -caF -- "$2" "$1") == 0 ]] || fail "$1 is missing o
 equal() { [[ $1 == "$2" ]] || fail "found '$1', expected '$2'"; }
 
 # stand_in [DEPTH [SEED]]: prints the path of stand-in weights, which are written once for each build of the program.
+# shellcheck disable=SC2120 # the arguments are optional
 stand_in() {
     local folder=$BUILD/tests/stand-in-${1:-1}-${2:-0}
     mkdir -p "$BUILD/tests"
