@@ -73,14 +73,19 @@ static failure shape_text(const stored_array *array) {
     return fail(&out, "[%s]", out.text), out;
 }
 
+static const char *raw_hint(const stored_array *raw, const stored_array *other) {
+    if (raw->is_raw && 2 * raw->count == other->count) return "; for 16-bit raw values, add --raw-dtype";
+    if (raw->is_raw && raw->count % other->count == 0) return "; if they repeat each row, encode with --streams";
+    return "";
+}
+
 static bool match_shapes(row_layout *layout, const stored_array pair[2], failure *why) {
     const tensor_shape golden = squeezed(&pair[0].shape), candidate = squeezed(&pair[1].shape);
-    const bool any_raw = pair[0].is_raw || pair[1].is_raw;
-    const size_t raw = !pair[0].is_raw, count = pair[0].count;
-    if (count != pair[1].count || (!any_raw && memcmp(golden.sides, candidate.sides, sizeof golden.sides) != 0))
+    const size_t count = pair[0].count, raw = !pair[0].is_raw;
+    if (count != pair[1].count ||
+        (!pair[raw].is_raw && memcmp(golden.sides, candidate.sides, sizeof golden.sides) != 0))
         return fail(why, "the shapes differ: %s against %s%s", shape_text(&pair[0]).text, shape_text(&pair[1]).text,
-                    any_raw && 2 * pair[raw].count == pair[!raw].count ? "; for 16-bit raw values, add --raw-dtype"
-                                                                       : "");
+                    raw_hint(&pair[raw], &pair[!raw]));
 
     tensor_shape shape = pair[0].is_raw ? candidate : golden;
     if (shape.rank < 2) {
