@@ -16,3 +16,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     canvas_free(&pixels);
     return 0;
 }
+
+// libheif does not release dav1d's buffers after some errors.
+const char *__lsan_default_suppressions(void) { return "leak:libdav1d\n"; }
