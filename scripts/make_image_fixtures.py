@@ -79,6 +79,7 @@ def png() -> None:
     for name, image in dict(rgb=RGB, rgba=RGBA, gray=GRAY, palette=PALETTE, bilevel=RGB.convert("1")).items():
         equals(save(f"{name}.png", image))
     equals(save("gray-alpha.png", RGBA.convert("LA")))
+    equals(save("dithered.png", RGB.convert("1").convert("RGB")))
     equals(save("palette-alpha.png", RGBA.quantize(13)))
     equals(save("colour-key.png", RGB, transparency=tuple(SAMPLES[2, 3, :3])))
     equals(save("gray-key.png", GRAY, transparency=GRAY.getpixel((9, 9))))
@@ -226,8 +227,8 @@ def heif() -> None:
     ]:
         lines.append(f"{run(name, command)} resembles {like} 4")
     for kind in ("heic", "avif"):
-        whole = (FOLDER / f"rgb.{kind}").read_bytes()
-        lines.append(write(f"half-downloaded.{kind}", whole[:-40] + bytes(40)) + " refused zeros")
+        name = run(f"half-downloaded.{kind}", f"heif-enc {'-A' * (kind == 'avif')} -q 90 dithered.png -o")
+        lines.append(write(name, (FOLDER / name).read_bytes()[:-200] + bytes(200)) + " refused zeros")
 
 
 def main() -> None:

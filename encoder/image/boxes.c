@@ -51,7 +51,7 @@ static span item_type(span meta, uint64_t item) {
 
 // HEVC escapes every run of zeros, and AV1 ends its data with a set bit. Their decoders go on regardless.
 static bool has_hole(span type, span data) {
-    static const char zeros[16];
+    static const char zeros[128]; // longer than any padding that an encoder might leave
     if (data.size < sizeof zeros) return false;
     if (SPAN_HAS(type, 0, "hvc1")) return memmem(data.data, data.size, zeros, sizeof zeros) != NULL;
     return SPAN_HAS(type, 0, "av01") && span_matches(data, data.size - sizeof zeros, zeros, sizeof zeros);
