@@ -102,7 +102,7 @@ fuzzers: $(FUZZERS)
 fuzz:
 	@scripts/setup.sh fuzz
 	+@$(MAKE_ON_ALL_CORES) -s fuzzers BUILD=$(BUILD)/fuzz NVCC= CC=clang \
-		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -Wno-pass-failed'
 	@tests/fuzz.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
 
 print-host-flags:
