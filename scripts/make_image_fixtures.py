@@ -226,8 +226,8 @@ def heif() -> None:
         ("animated.avif", "avifenc --min 0 --max 8 rgb.png palette.png", "rgb.png"),
     ]:
         lines.append(f"{run(name, command)} resembles {like} 4")
-    for kind in ("heic", "avif"):
-        name = run(f"half-downloaded.{kind}", f"heif-enc {'-A' * (kind == 'avif')} -q 90 dithered.png -o")
+    for kind, command in {"heic": "heif-enc -q 90 dithered.png -o", "avif": "avifenc -l rgb.png"}.items():
+        name = run(f"half-downloaded.{kind}", command)
         lines.append(write(name, (FOLDER / name).read_bytes()[:-200] + bytes(200)) + " refused zeros")
 
 
