@@ -34,7 +34,8 @@ CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
 SOURCES += $(wildcard kernels/cuda/*.cu kernels/cuda/hopper/*.cu)
 TESTS += $(wildcard tests/test_*.cu)
 LIBRARIES += -L$(CUDA_ROOT)/lib64 -Wl,-rpath,$(CUDA_ROOT)/lib64 -lcudart_static -lstdc++ -lrt
-CUDA_FLAGS = -std=c++20 -I. $(addprefix -Xcompiler=,$(WARNINGS))
+CUDA_FLAGS = -std=c++20 -I. $(addprefix -Xcompiler=,$(WARNINGS)) -Xptxas=-warn-spills \
+	$(if $(filter -Werror,$(WARNINGS)),-Werror=all-warnings)
 # Later cards compile the PTX when they first run it.
 CUDA_TARGETS = -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90]
 $(BUILD)/kernels/cuda/hopper/%: CUDA_TARGETS = -gencode=arch=compute_90a,code=sm_90a

@@ -14,7 +14,7 @@ typedef enum {
 } kernel_choice;
 
 // An image's rows are its patches: by cell in raster order, then in raster order within the cell.
-typedef struct {
+typedef struct packed_image {
     canvas pixels;
     int first_row, rows;
 } packed_image;

@@ -23,7 +23,7 @@ done
 if [[ -n $("$(dirname "$0")/find-nvcc.sh") ]]; then
     packages+=(g++)
 else
-    echo "There is no nvcc of CUDA 12 or later, so glmvis is built for the CPU alone. For the GPU, install the"
+    echo "There is no nvcc of CUDA 12.8 or later, so glmvis is built for the CPU alone. For the GPU, install the"
     echo "CUDA Toolkit (https://developer.nvidia.com/cuda-downloads) and run make again."
 fi
 

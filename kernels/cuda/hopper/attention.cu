@@ -1,0 +1,279 @@
+// Flash attention with wgmma. A block stays on its multiprocessor and works through a list of tasks. One thread streams
+// queries, keys and values through the copy engine; each other warpgroup takes 64 queries.
+//
+// With heads of 64, what is spent on each score takes longer than the products, so it is kept to the least: see
+// softmax.cuh. Even the weights' sum comes out of the product with v, which has a column of twos appended.
+#include "kernels/cuda/hopper/attention.cuh"
+
+#include "kernels/cuda/hopper/softmax.cuh"
+#include "kernels/cuda/hopper/tensor_maps.cuh"
+#include "kernels/cuda/hopper/wgmma.cuh"
+
+namespace {
+
+constexpr int TURN = 1;          // named barriers, one for each warpgroup
+constexpr uint32_t TWO = 0x4000; // the same bits in FP16 and BF16
+static_assert(HEAD_WIDTH == TILE_DEPTH && GROUP_QUERIES == MMA_ROWS);
+
+template <class Shape> struct shared_memory {
+    static constexpr int GROUPS = Shape::GROUPS, STEP_KEYS = Shape::STEP_KEYS;
+    static constexpr int QUERY_STAGES = 2, QUERY_BYTES = QUERY_STAGES * GROUPS * sizeof(tile<GROUP_QUERIES>);
+    static constexpr int KEY_STAGES = (216 * 1024 - QUERY_BYTES) / (2 * sizeof(tile<STEP_KEYS>)); // as many as fit
+
+    tile<GROUP_QUERIES> q[QUERY_STAGES][GROUPS];
+    tile<STEP_KEYS> k[KEY_STAGES], v[KEY_STAGES];
+    tile<MMA_DEPTH> twos; // after v, since an operand can only continue at a higher address
+    attention_task tasks[QUERY_STAGES];
+    ring<QUERY_STAGES> queries;
+    ring<KEY_STAGES> keys;
+};
+
+// A task travels with its queries. The last has none.
+template <class Shape>
+DEVICE void produce(shared_memory<Shape> &shared, const CUtensorMap &query_map, const CUtensorMap &key_map,
+                    const attention_task *tasks) {
+    constexpr int STEP_KEYS = Shape::STEP_KEYS;
+    cursor<shared_memory<Shape>::QUERY_STAGES> query_at;
+    cursor<shared_memory<Shape>::KEY_STAGES> key_at;
+    attention_task next = tasks[blockIdx.x];
+    await_previous_kernel();
+    for (int index = blockIdx.x;; query_at.advance()) {
+        const attention_task task = next;
+        const int groups = ceil_div(task.queries, GROUP_QUERIES);
+        barrier &queries_full = shared.queries.full[query_at.stage];
+        shared.queries.await_empty(query_at);
+        shared.tasks[query_at.stage] = task;
+        queries_full.arrive_expecting(groups * sizeof(tile<GROUP_QUERIES>));
+        if (!groups) return;
+        next = tasks[index += gridDim.x];
+#pragma unroll 1
+        for (int query = 0; query < task.queries; query += GROUP_QUERIES)
+            load_ragged(shared.q[query_at.stage][query / GROUP_QUERIES], query_map,
+                        task.first_row + task.first_query + query, min(GROUP_QUERIES, task.queries - query),
+                        qkv_column(task.head, PART_Q), queries_full);
+#pragma unroll 1
+        for (int key = 0; key < task.rows; key += STEP_KEYS, key_at.advance()) {
+            const int row = task.first_row + key, valid = min(STEP_KEYS, task.rows - key);
+            barrier &full = shared.keys.full[key_at.stage];
+            shared.keys.await_empty(key_at);
+            full.arrive_expecting(2 * sizeof(tile<STEP_KEYS>));
+            load_ragged(shared.k[key_at.stage], key_map, row, valid, qkv_column(task.head, PART_K), full);
+            load_ragged(shared.v[key_at.stage], key_map, row, valid, qkv_column(task.head, PART_V), full);
+        }
+    }
+}
+
+// Each of four lanes has a quarter of four runs, and ends with one whole run.
+DEVICE void transpose_quad(uint32_t (&parts)[4]) {
+#pragma unroll
+    for (int distance = 1; distance <= 2; distance *= 2)
+#pragma unroll
+        for (int low = 0; low < 4; low++) {
+            if (low & distance) continue;
+            const bool upper = threadIdx.x & distance;
+            const uint32_t got = __shfl_xor_sync(ALL_LANES, upper ? parts[low] : parts[low + distance], distance);
+            parts[low] = upper ? got : parts[low], parts[low + distance] = upper ? parts[low + distance] : got;
+        }
+}
+
+template <class Shape> struct consumer {
+    static constexpr int GROUPS = Shape::GROUPS, STEP_KEYS = Shape::STEP_KEYS;
+
+    shared_memory<Shape> &shared;
+    half *const out;
+    const bool scores_are_bounded;
+    const int group;
+    cursor<shared_memory<Shape>::QUERY_STAGES> query_at = {};
+    cursor<shared_memory<Shape>::KEY_STAGES> key_at = {};
+
+    // This warpgroup's part of the present task.
+    int keys = 0, queries = 0;
+    unsigned destination = 0;
+
+    using step_scores = float[STEP_KEYS / 2];
+    using step_weights = uint32_t[STEP_KEYS / 4];
+    using mixed_values = float[HEAD_WIDTH / 2 + 4]; // the last four are columns 64 to 71
+
+    // The warpgroups issue their products in rotation, which keeps their exponentials apart.
+    DEVICE void take_turn() const { meet(TURN + group, 2 * GROUP); }
+    DEVICE void pass_turn() const { signal(TURN + (group + 1) % GROUPS, 2 * GROUP); }
+    DEVICE void release(barrier &empty) const {
+        if (threadIdx.x % WARP == 0) empty.arrive();
+    }
+
+    DEVICE void issue_scores(step_scores &scores) const {
+        const operand q(&shared.q[query_at.stage][group]), k(&shared.k[key_at.stage]);
+        mma_begin();
+#pragma unroll
+        for (int d = 0; d < HEAD_WIDTH * sizeof(half); d += MMA_DEPTH * sizeof(half)) mma(scores, q + d, k + d, d > 0);
+        mma_commit();
+    }
+
+    template <class T>
+    DEVICE void issue_mix(mixed_values &mixed, const step_weights &weights, int stage, bool has_turn) const {
+        const operand v(&shared.v[stage]), twos(&shared.twos);
+        pin(mixed), mma_begin();
+#pragma unroll
+        for (int i = 0; i < STEP_KEYS / MMA_DEPTH; i++) {
+            if (has_turn && i == STEP_KEYS / MMA_DEPTH / 2) pass_turn(); // early, as the next one takes a while to wake
+            mma_from_registers<T>(mixed, weights + 4 * i, (v + i * sizeof(tile<MMA_DEPTH>)).continued_at(twos));
+        }
+        mma_commit();
+    }
+
+    static DEVICE void mask(step_scores &scores, int valid_keys) {
+        if (valid_keys >= STEP_KEYS) return;
+#pragma unroll
+        for (int i = 0; i < STEP_KEYS / 2; i++)
+            if (i / 4 * 8 + i % 2 >= valid_keys - int(threadIdx.x % 4) * 2) scores[i] = -INFINITY;
+    }
+
+    template <class T> static DEVICE void narrow(step_weights &weights, const step_scores &scores) {
+#pragma unroll
+        for (int i = 0; i < STEP_KEYS / 4; i++) weights[i] = pack<T>(scores[2 * i], scores[2 * i + 1]);
+    }
+
+    DEVICE void store(const mixed_values &mixed, unsigned first, int rows) const {
+#pragma unroll
+        for (int r = 0; r < 2; r++) {
+            const int row = threadIdx.x % GROUP / WARP * 16 + r * 8 + threadIdx.x % WARP / 4;
+            const float scale = 2 * fast_reciprocal(__shfl_sync(ALL_LANES, mixed[HEAD_WIDTH / 2 + 2 * r], 0, 4));
+#pragma unroll
+            for (int column = 0; column < HEAD_WIDTH; column += 32) {
+                uint32_t parts[4];
+#pragma unroll
+                for (int j = 0; j < 4; j++) {
+                    const int i = column / 2 + 4 * j + 2 * r;
+                    parts[j] = pack<half>(mixed[i] * scale, mixed[i + 1] * scale);
+                }
+                transpose_quad(parts);
+                half *to = out + (first + row * WIDTH + threadIdx.x % 4 * 8) + column;
+                store_if(row < rows, to, {parts[0], parts[1], parts[2], parts[3]});
+            }
+        }
+    }
+
+    DEVICE void await_task() {
+        shared.queries.await_full(query_at);
+        const attention_task task = shared.tasks[query_at.stage];
+        keys = task.rows, queries = task.queries - group * GROUP_QUERIES;
+        destination = (task.first_row + task.first_query + group * GROUP_QUERIES) * WIDTH + task.head * HEAD_WIDTH;
+    }
+
+    DEVICE void next_task() {
+        release(shared.queries.empty[query_at.stage]);
+        query_at.advance();
+        await_task();
+    }
+
+    // Takes tasks for as long as they need this softmax. Each step issues its scores together with the mixing of the
+    // step before, even across tasks: short images would otherwise be all start and end.
+    template <class Softmax> DEVICE void attend() {
+        using T = Softmax::weight_type;
+        Softmax softmax;
+        step_scores scores;
+        step_weights weights;
+        mixed_values mixed = {};
+
+        const auto step = [&](int valid_keys, bool first_of_task) {
+            const int previous = key_at.stage;
+            key_at.advance();
+            shared.keys.await_full(key_at);
+            take_turn(), issue_scores(scores), issue_mix<T>(mixed, weights, previous, true);
+            mma_await<1>(), pin(scores);
+            mask(scores, valid_keys);
+            first_of_task ? softmax.weigh_first(scores) : softmax.weigh(scores);
+            pin(scores);
+            mma_await<0>(), pin(mixed);
+            release(shared.keys.empty[previous]);
+            if (!first_of_task) softmax.rescale(mixed);
+            narrow<T>(weights, scores);
+        };
+
+        shared.keys.await_full(key_at);
+        take_turn(), issue_scores(scores), pass_turn();
+        mma_await<0>(), pin(scores);
+        mask(scores, keys), softmax.weigh_first(scores), narrow<T>(weights, scores);
+        for (;;) {
+#pragma unroll 1
+            for (int left = keys - STEP_KEYS; left > 0; left -= STEP_KEYS) step(left, false);
+            const unsigned first = destination;
+            const int rows = queries;
+            next_task();
+            if (queries <= 0 || takes_bounded_softmax(scores_are_bounded, keys) != Softmax::BOUNDED) {
+                issue_mix<T>(mixed, weights, key_at.stage, false);
+                mma_await<0>(), pin(mixed);
+                release(shared.keys.empty[key_at.stage]);
+                key_at.advance();
+                return store(mixed, first, rows);
+            }
+            step(keys, true);
+            store(mixed, first, rows);
+#pragma unroll
+            for (float &sum : mixed) sum = 0;
+        }
+    }
+
+    // A warpgroup without queries keeps the buffers and the turns moving.
+    DEVICE void stand_by() {
+        for (int key = 0; key < keys; key += STEP_KEYS, key_at.advance()) {
+            shared.keys.await_full(key_at);
+            take_turn(), pass_turn();
+            release(shared.keys.empty[key_at.stage]);
+        }
+        next_task();
+    }
+
+    DEVICE void run() {
+        if (group == GROUPS - 1) pass_turn();
+        for (await_task(); keys > 0;) {
+            if (queries <= 0)
+                stand_by();
+            else if (takes_bounded_softmax(scores_are_bounded, keys))
+                attend<bounded_softmax>();
+            else
+                attend<general_softmax>();
+        }
+        if (group == 0) take_turn(); // the last one passed
+    }
+};
+
+template <class Shape>
+__global__ void __launch_bounds__((Shape::GROUPS + 1) * GROUP, 1)
+    attention_kernel(half *out, const __grid_constant__ CUtensorMap query_map,
+                     const __grid_constant__ CUtensorMap key_map, const attention_task *__restrict__ tasks,
+                     bool scores_are_bounded) {
+    extern __shared__ __align__(1024) char shared_bytes[];
+    auto &shared = *reinterpret_cast<shared_memory<Shape> *>(shared_bytes);
+    constexpr int GROUPS = Shape::GROUPS;
+    const int warp = warp_index();
+    let_next_kernel_start();
+    if (warp == 0 && elect_one()) prefetch_map(query_map), prefetch_map(key_map);
+    if (warp == 1) shared.queries.init(GROUPS * GROUP / WARP), shared.keys.init(GROUPS * GROUP / WARP);
+    // Every run of 8 starts with a two, wherever the swizzle looks for the first.
+    if (threadIdx.x < sizeof shared.twos / sizeof TWO)
+        reinterpret_cast<uint32_t *>(&shared.twos)[threadIdx.x] = threadIdx.x % 4 ? 0 : TWO;
+    static_assert((GROUPS + 1) * GROUP >= sizeof shared.twos / sizeof TWO);
+    publish_shared(), __syncthreads();
+
+    if (warp < GROUP / WARP) {
+        give_registers<32>();
+        if (warp == 0 && elect_one()) produce(shared, query_map, key_map, tasks);
+    } else {
+        take_registers<GROUPS == 3 ? 160 : 112>(); // all that the block has
+        consumer<Shape>{shared, out, scores_are_bounded, warp / 4 - 1}.run();
+    }
+}
+
+} // namespace
+
+void hopper_attention(const queue &on, half *out, const half *qkv, const device_batch &batch, bool scores_are_bounded) {
+    const auto launch_as = [&]<class Shape>(Shape, const attention_task *tasks) {
+        launch<attention_kernel<Shape>>(
+            on, {on.multiprocessors, (Shape::GROUPS + 1) * GROUP, sizeof(shared_memory<Shape>)}, out,
+            ragged_map(qkv, batch.rows, QKV_WIDTH, GROUP_QUERIES),
+            ragged_map(qkv, batch.rows, QKV_WIDTH, Shape::STEP_KEYS), tasks, scores_are_bounded);
+    };
+    if (batch.long_tasks > 0) launch_as(long_image_shape{}, batch.tasks);
+    if (batch.task_count > batch.long_tasks) launch_as(short_image_shape{}, batch.tasks + batch.long_tasks);
+}

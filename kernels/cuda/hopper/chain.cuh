@@ -1,0 +1,73 @@
+// Products that follow one another, each taking the last one's rows, run as one launch. A tile starts as soon as its
+// own rows are ready, so the card neither drains nor refills between products.
+#pragma once
+#include "kernels/cuda/hopper/epilogues.cuh"
+#include "kernels/cuda/weights.cuh"
+
+constexpr int MAX_PRODUCTS = 4;
+
+enum class epilogue_kind { residual, heads, hidden, tokens };
+
+struct any_epilogue {
+    epilogue_kind kind;
+    union {
+        add_to_residual residual;
+        rotate_heads heads;
+        gate_hidden hidden;
+        write_tokens tokens;
+    };
+
+    any_epilogue() = default;
+    any_epilogue(add_to_residual given) : kind(epilogue_kind::residual), residual(given) {}
+    any_epilogue(rotate_heads given) : kind(epilogue_kind::heads), heads(given) {}
+    any_epilogue(gate_hidden given) : kind(epilogue_kind::hidden), hidden(given) {}
+    any_epilogue(write_tokens given) : kind(epilogue_kind::tokens), tokens(given) {}
+
+#pragma nv_exec_check_disable
+    template <class Body> __host__ DEVICE void visit(Body body) const {
+        if (kind == epilogue_kind::residual)
+            body(residual);
+        else if (kind == epilogue_kind::heads)
+            body(heads);
+        else if (kind == epilogue_kind::hidden)
+            body(hidden);
+        else
+            body(tokens);
+    }
+};
+
+struct product {
+    void *out;
+    const half *in;
+    device_linear<half> linear;
+    any_epilogue epilogue;
+    const float *gain;
+};
+
+// The tickets drawn, and how many tiles of each product have finished each slab of rows.
+// A launch clears the counters of the launch after the next.
+struct chain_counters {
+    static constexpr int SLABS = 8192;
+    int tickets, padding[31]; // a cache line of its own
+    int finished[MAX_PRODUCTS - 1][SLABS];
+};
+
+class product_chain {
+  public:
+    explicit product_chain(const queue &on);
+
+    // A batch begins.
+    void begin(int batch_patches) { patches = batch_patches, products.clear(); }
+    // out = epilogue(in [rows, inputs] weight^T)
+    void add(void *out, const half *in, const device_linear<half> &linear, int rows, any_epilogue epilogue,
+             const float *gain = nullptr);
+    void launch();
+
+  private:
+    queue on;
+    std::vector<product> products;
+    int patches = 0, rows = 0;
+    buffer memory;
+    chain_counters *counters; // three, in rotation
+    int launches = 0;
+};

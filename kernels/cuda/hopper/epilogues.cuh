@@ -1,0 +1,165 @@
+// What becomes of a product's sums. An epilogue gets them a slab at a time, and writes to boxes in shared memory, which
+// the copy engine takes from there. Shared memory answers slowly while the other warpgroup multiplies, and no load can
+// move ahead of a store, so each epilogue keeps its stores for the end.
+//
+// RMSNorm has no kernel of its own. The product that adds to the residual also writes the next product's input, x
+// times the norm's gain, and the squares of x. The next product then divides its sums by the RMS.
+#pragma once
+#include "kernels/cuda/hopper/attention.cuh"
+#include "kernels/cuda/hopper/slab.cuh"
+#include "kernels/cuda/launchers.cuh"
+#include "kernels/cuda/rotary.cuh"
+
+static_assert(STRIP == HEAD_WIDTH && STRIP == 2 * GATE_GROUP);
+
+// Equal rows, as in flat colour, would all be rounded with the same error, which attention's average would keep and
+// later steps magnify. So each row of an image gets its own 16 bits, spaced evenly by the golden ratio, to vary it.
+DEVICE int spread(const row_place &place) { return int(place.index * 0x9e3779b9u >> 16); }
+
+// The norm between two products. Its input is not yet divided by its RMS, and could leave FP16's range, so it is
+// multiplied by the inverse RMS that the row had at the norm before.
+// Other blocks of the same launch write these arrays, so reads go past L1.
+struct split_norm {
+    static constexpr int STRIPS = WIDTH / STRIP;
+    half *input;             // [rows, WIDTH]: x * gain * applied
+    float *squares;          // [STRIPS, pitch]
+    float *applied, *latest; // [rows]: two values of 1 / rms(x)
+    int pitch;
+    const row_place *places;
+
+    // What turns sums over `input` into sums over the normed row.
+    DEVICE float factor(int row, bool first_tile) const {
+        const float before = __ldcg(applied + row);
+        float sum = 0;
+#pragma unroll
+        for (int s = 0; s < STRIPS; s++) sum += __ldcg(squares + s * pitch + row);
+        const float inverse = inverse_rms(sum, WIDTH);
+        if (first_tile) latest[row] = inverse;
+        return inverse * fast_reciprocal(before);
+    }
+};
+
+// An epilogue has:
+//   STRIP_BYTES                 what it stores of a row's strip
+//   make_note(row, first_tile)  run by one lane for each row before the products, so that `write` never waits for
+//   memory write(slab, note)           where slab.noted(value, r) fetches a value of row r's note
+
+// x += sums + bias, and the first half of the next norm, whose gain this takes. The boxes arrive with x in them.
+struct add_to_residual {
+    static constexpr int STRIP_BYTES = STRIP * sizeof(float);
+    split_norm norm;
+    bool first; // x begins here
+
+    // The spread is divided out again with the rest of the scale, so it changes nothing but the rounding.
+    DEVICE float make_note(int row, bool first_tile) const {
+        const float scale = (first ? 1 : __ldcg(norm.latest + row)) * (1 + spread(norm.places[row]) * 0x1p-16f);
+        if (first_tile) norm.applied[row] = scale;
+        return scale;
+    }
+
+    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, float note) const {
+        const float scale[] = {own.noted(note, 0), own.noted(note, 1)};
+        own.add_bias(1, 1);
+        if (!first) own.each_run([&](run<8> &x, int r, int c) { x += own.read_floats(r, c); });
+        own.each_run([&](run<8> &x, int r, int c) {
+            auto input = run<8>::load(own.gain + own.offset(c));
+#pragma unroll
+            for (int i = 0; i < 8; i++) input[i] *= x[i] * scale[r];
+            own.write_to_global(norm.input, WIDTH, r, c, input);
+        });
+        own.each_strip([&](run<8> &low, run<8> &high, int r, int s) {
+            const float squares = lanes_sum<4>(low.sum_of_squares() + high.sum_of_squares());
+            if (own.has_row(r) && own.lane() == 0)
+                norm.squares[(own.column / STRIP + s) * norm.pitch + own.row(r)] = squares;
+        });
+        own.each_run([&](run<8> &x, int r, int c) { own.write_floats(r, c, x); });
+    }
+};
+
+// qkv = norm(x) W + b, with q and k normed by head and rotated. A strip is a head.
+struct rotate_heads {
+    static constexpr int STRIP_BYTES = STRIP * sizeof(half);
+    split_norm norm;
+    bool bounded; // this block's scores are; see attention.cuh
+
+    struct note {
+        float factor;
+        int y, x, dither; // no dither if negative: v stays FP16
+    };
+
+    DEVICE note make_note(int row, bool first_tile) const {
+        const row_place place = norm.places[row];
+        const int dither = takes_bounded_softmax(bounded, place.image_rows) ? spread(place) : -1;
+        return {norm.factor(row, first_tile), place.y, place.x, dither};
+    }
+
+    // Rounds up past a threshold that differs from row to row.
+    static DEVICE uint4 to_bf16(const run<8> &v, int dither) {
+        const auto pair = [&](int i) {
+            return __byte_perm(__float_as_uint(v[i]) + dither, __float_as_uint(v[i + 1]) + dither, 0x7632);
+        };
+        return {pair(0), pair(2), pair(4), pair(6)};
+    }
+
+    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, const note &noted) const {
+#pragma unroll
+        for (int r = 0; r < 2; r++) {
+            const float factor = own.noted(noted.factor, r);
+            const int dither = own.noted(noted.dither, r);
+            const auto turn = rotation::of<false>(own.noted(noted.y, r), own.noted(noted.x, r));
+            uint4 narrowed[STRIPS][2];
+#pragma unroll
+            for (int s = STRIPS - 1; s >= 0; s--) { // v first: it frees registers without needing any
+                const int part = STRIPS == 3 ? s : (own.column / STRIP + s) % 3;
+                run<8> &low = own.sums[r][2 * s], &high = own.sums[r][2 * s + 1];
+                own.add_bias(low, 2 * s, factor), own.add_bias(high, 2 * s + 1, factor);
+                if (part != PART_V) {
+                    const float *gain = own.gain + part * HEAD_WIDTH + own.offset(0),
+                                scale = head_inverse_rms(low, high);
+                    low *= run<8>::load(gain), high *= run<8>::load(gain + HEAD_WIDTH / 2);
+                    turn.apply(low, high, scale);
+                }
+                const bool dithered = part == PART_V && dither >= 0;
+                narrowed[s][0] = dithered ? to_bf16(low, dither) : low.to_halves();
+                narrowed[s][1] = dithered ? to_bf16(high, dither) : high.to_halves();
+            }
+#pragma unroll
+            for (int c = 0; c < 2 * STRIPS; c++)
+                *own.template chunk<uint4>(r, c / 2, c % 2 * 4 + own.lane()) = narrowed[c / 2][c % 2];
+        }
+    }
+};
+
+// hidden = clamped_swiglu(norm(x) W + b). A strip is 32 gates and their 32 ups.
+struct gate_hidden {
+    static constexpr int STRIP_BYTES = GATE_GROUP * sizeof(half);
+    split_norm norm; // all null if the input is already normed
+
+    DEVICE float make_note(int row, bool first_tile) const { return norm.input ? norm.factor(row, first_tile) : 1; }
+
+    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, float factor) const {
+        own.add_bias(own.noted(factor, 0), own.noted(factor, 1));
+        own.each_strip([&](run<8> &gate, run<8> &up, int r, int s) {
+#pragma unroll
+            for (int i = 0; i < 8; i++) gate[i] = clamped_swiglu(gate[i], up[i]);
+            gate.store(reinterpret_cast<half *>(own.boxes) + (s * MMA_ROWS + own.slab_row(r)) * GATE_GROUP +
+                       own.offset(0));
+        });
+    }
+};
+
+// y = sums + bias, and a copy in FP16 if `narrowed` is not null.
+struct write_tokens {
+    static constexpr int STRIP_BYTES = STRIP * sizeof(float);
+    half *narrowed;
+
+    DEVICE int make_note(int, bool) const { return 0; }
+
+    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, int) const {
+        own.add_bias(1, 1);
+        own.each_run([&](run<8> &y, int r, int c) {
+            own.write_floats(r, c, y);
+            if (narrowed) own.write_to_global(narrowed, OUT_WIDTH, r, c, y);
+        });
+    }
+};

@@ -1,0 +1,98 @@
+// The tower's steps on Hopper: two launches a block, attention and a chain of four products.
+#include "kernels/cuda/hopper/chain.cuh"
+#include "kernels/cuda/steps.cuh"
+
+namespace {
+
+class hopper_steps final : public tower_steps {
+  public:
+    hopper_steps(const queue &on, bool bounded_softmax) : on(on), bounded_softmax(bounded_softmax) {}
+
+    void load(const model &source) override { weights.load(source, true); }
+
+    attention_plan plan_attention(const packed_batch &next) const override {
+        return plan_hopper_attention(next, on.multiprocessors);
+    }
+
+    void begin(const device_batch &next) override {
+        batch = next, rows = next.rows, tokens = rows / CELL_PATCHES;
+        norm.pitch = ceil_div(rows, 32) * 32; // whole cache lines
+        carve(activations, [&, count = size_t(norm.pitch)](auto take) {
+            take(x, count * WIDTH), take(y, count * WIDTH), take(places, count);
+            take(norm.input, count * WIDTH), take(qkv, count * QKV_WIDTH), take(attended, count * WIDTH);
+            take(hidden, count * HIDDEN);
+            take(norm.squares, count * norm.STRIPS), take(norm.applied, count), take(norm.latest, count);
+        });
+        norm.places = places;
+        products.begin(rows);
+    }
+
+    void embed() override {
+        cut_patches(on, hidden, places, batch);
+        add_before_block(0, hidden, weights.patch);
+    }
+
+    void project_qkv(int block) override {
+        const device_block<half> &w = weights.blocks[block];
+        products.add(qkv, norm.input, w.qkv, rows, rotate_heads{norm, is_bounded(block)}, w.qk_gain);
+    }
+
+    void attend(int block) override {
+        flush();
+        hopper_attention(on, attended, qkv, batch, is_bounded(block));
+    }
+
+    void project_and_add(int block) override {
+        const device_block<half> &w = weights.blocks[block];
+        products.add(x, attended, w.projection, rows, add_to_residual{norm, false}, w.mlp_norm);
+    }
+
+    void gated_mlp(int block) override {
+        const device_block<half> &w = weights.blocks[block];
+        products.add(hidden, norm.input, w.gate_up, rows, gate_hidden{norm});
+        add_before_block(block + 1, hidden, w.down);
+    }
+
+    // A token's input is four rows with four norms, which no factor on its sums could apply.
+    void downsample() override {
+        flush();
+        rms_norm(on, norm.input, x, weights.final_norm, rows);
+        products.add(y, norm.input, weights.downsample, tokens, write_tokens{attended});
+    }
+
+    void merge() override {
+        products.add(y, attended, weights.merger_projection, tokens, write_tokens{});
+        flush();
+        layer_norm_gelu(on, norm.input, y, weights.merger_gain, weights.merger_bias, tokens);
+        products.add(hidden, norm.input, weights.merger_gate_up, tokens, gate_hidden{});
+        products.add(y, hidden, weights.merger_down, tokens, write_tokens{});
+    }
+
+    void flush() override { products.launch(); }
+
+  private:
+    bool is_bounded(int block) const { return bounded_softmax && weights.blocks[block].score_bound <= SCORE_BOUND; }
+
+    void add_before_block(int block, const half *in, const device_linear<half> &linear) {
+        const float *gain = block == weights.depth ? weights.final_norm : weights.blocks[block].attention_norm;
+        products.add(x, in, linear, rows, add_to_residual{norm, block == 0}, gain);
+    }
+
+    const queue on;
+    const bool bounded_softmax;
+    device_weights<half> weights;
+
+    device_batch batch;
+    int rows, tokens;
+    buffer activations;
+    row_place *places;
+    split_norm norm;
+    half *qkv, *attended, *hidden;
+    product_chain products{on};
+};
+
+} // namespace
+
+std::unique_ptr<tower_steps> make_hopper_steps(const queue &on, bool bounded_softmax) {
+    return std::make_unique<hopper_steps>(on, bounded_softmax);
+}

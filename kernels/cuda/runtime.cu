@@ -1,0 +1,48 @@
+#include "kernels/cuda/runtime.cuh"
+
+#include <algorithm>
+#include <bit>
+#include <string>
+#include <sys/mman.h>
+
+void check(cudaError_t status) {
+    if (status == cudaSuccess) return;
+    cudaGetLastError(); // so that a failed allocation is not reported again by the next launch
+    if (status == cudaErrorMemoryAllocation)
+        throw std::runtime_error("the GPU has too little free memory; close other programs that use it, lower "
+                                 "--max-tokens, or pass --device cpu");
+    throw std::runtime_error(std::string("the GPU failed: ") + cudaGetErrorString(status));
+}
+
+// Pinning costs by the page, so huge pages make it twice as fast as cudaMallocHost.
+static void *allocate_pinned(size_t bytes) {
+    void *data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) throw std::runtime_error("out of memory");
+    madvise(data, bytes, MADV_HUGEPAGE);
+    madvise(data, bytes, MADV_POPULATE_WRITE); // fault the pages in before the driver takes its lock
+    const cudaError_t status = cudaHostRegister(data, bytes, cudaHostRegisterMapped);
+    if (status != cudaSuccess) munmap(data, bytes);
+    check(status);
+    return data;
+}
+
+void *buffer::reserve_bytes(size_t bytes) {
+    if (bytes <= capacity) return data;
+    // Growing stalls the device, so leave room: up to the next power of two, but at most one step more.
+    constexpr size_t LEAST = 2 << 20, STEP = 128 << 20;
+    bytes = std::max(LEAST, std::min(std::bit_ceil(bytes), (bytes + STEP - 1) / STEP * STEP));
+    release();
+    if (place == memory::pinned)
+        data = allocate_pinned(bytes);
+    else
+        check(cudaMalloc(&data, bytes));
+    capacity = bytes;
+    return data;
+}
+
+void buffer::release() {
+    if (data && place == memory::pinned) cudaHostUnregister(data), munmap(data, capacity);
+    if (data && place == memory::device) cudaFree(data);
+    data = nullptr;
+    capacity = 0;
+}
