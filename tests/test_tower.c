@@ -51,6 +51,23 @@ TEST_EVERYWHERE(same_bits_in_any_batch) {
     check_any_batch(options, test_weights(2, DEFAULT_QK_GAIN), (output_form){.pool = true, .normalize = true});
 }
 
+// A race between a GPU's blocks or warps would show as a run that differs.
+TEST_EVERYWHERE(same_bits_every_time) {
+    const bool on_cpu = options->device == DEVICE_CPU;
+    const int sides[] = {2, 8, 16, 33}; // in cells; each takes other kernels
+    tower_job *job = test_job(test_tower(options, test_weights(2, DEFAULT_QK_GAIN)));
+    for (int i = 0; i < (on_cpu ? 1 : 4); i++) {
+        const canvas pixels = test_canvas(sides[i], sides[i], false);
+        const embedding *first = test_encode(job, &pixels, 1, OUTPUT, PLAIN);
+        for (int repeat = 0; repeat < (on_cpu ? 2 : 200); repeat++) {
+            failure why;
+            embedding again;
+            CHECK(tower_encode(job, &again, &pixels, 1, OUTPUT, &PLAIN, &why), "%s", why.text);
+            CHECK(same_bits(first, &again), "repeat %d at %d cells differs", repeat, sides[i]);
+        }
+    }
+}
+
 TEST_ON_CPU(same_bits_on_any_number_of_threads) {
     const canvas canvases[] = {test_canvas(13, 11, false), test_canvas(3, 1, false)};
     const int usual = omp_get_max_threads(), threads[] = {1, 2, 7};

@@ -1,0 +1,153 @@
+// The GPU's attention kernels against the formula, on one batch of ragged images.
+#include "kernels/cuda/hopper/attention.cuh"
+#include "kernels/cuda/launchers.cuh"
+#include "tests/gpu.cuh"
+
+#include <algorithm>
+
+namespace {
+
+// On both sides of a step, a task, and each change of kernel. The image of 44 rows is all NaN, and must harm no other.
+constexpr int SIZES[] = {4, 60, 44, 64, 68, 132, 260, 1020, 1024, 4100, 1092, 8};
+constexpr int POISONED = 44;
+
+enum class scores {
+    ordinary,
+    at_the_bound, // every score of a query is near plus or minus SCORE_BOUND
+    rising,       // later keys score hundreds above earlier ones
+};
+
+floats make_qkv(const std::vector<packed_image> &images, int rows, scores kind) {
+    floats qkv = noise(size_t(rows) * QKV_WIDTH, 0.6f);
+    for (const packed_image &image : images)
+        for (int i = 0; i < image.rows; i++) {
+            float *row = &qkv[size_t(image.first_row + i) * QKV_WIDTH];
+            for (int head = 0; head < HEADS; head++) {
+                // The last of a head, so that a large score is rounded only once.
+                float &q = row[qkv_column(head, PART_Q) + HEAD_WIDTH - 1],
+                      &k = row[qkv_column(head, PART_K) + HEAD_WIDTH - 1];
+                if (kind == scores::at_the_bound) q = i % 2 ? 8 : -8, k = 9;
+                if (kind == scores::rising) q *= 20, k = 30.f * i / image.rows;
+            }
+            if (image.rows == POISONED) std::fill_n(row, QKV_WIDTH, NAN);
+        }
+    return qkv;
+}
+
+floats plain_attention(const floats &qkv, const packed_image &image, int query) {
+    const auto at = [&](int row, int head, int part) {
+        return &qkv[size_t(image.first_row + row) * QKV_WIDTH + qkv_column(head, part)];
+    };
+    floats out(WIDTH);
+    for (int head = 0; head < HEADS; head++) {
+        std::vector<double> score(image.rows), mixed(HEAD_WIDTH);
+        for (int key = 0; key < image.rows; key++)
+            for (int d = 0; d < HEAD_WIDTH; d++)
+                score[key] += double(at(query, head, PART_Q)[d]) * at(key, head, PART_K)[d];
+        double peak = *std::max_element(score.begin(), score.end()), total = 0;
+        for (int key = 0; key < image.rows; key++) {
+            const double weight = std::exp2(score[key] - peak);
+            total += weight;
+            for (int d = 0; d < HEAD_WIDTH; d++) mixed[d] += weight * at(key, head, PART_V)[d];
+        }
+        for (int d = 0; d < HEAD_WIDTH; d++) out[head * HEAD_WIDTH + d] = float(mixed[d] / total);
+    }
+    return out;
+}
+
+template <class T, class Plan, class Attend>
+void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend) {
+    std::vector<packed_image> images;
+    int rows = 0;
+    for (const int size : SIZES) images.push_back({{}, rows, size}), rows += size;
+
+    floats qkv = make_qkv(images, rows, kind);
+    std::vector<T> stored(qkv.begin(), qkv.end());
+    qkv.assign(stored.begin(), stored.end());
+    if constexpr (std::is_same_v<T, half>)
+        for (const packed_image &image : images)
+            for (size_t i = size_t(image.first_row) * QKV_WIDTH; i < size_t(image.first_row + image.rows) * QKV_WIDTH;
+                 i++)
+                if (i / HEAD_WIDTH % 3 == PART_V && takes_bounded_softmax(bounded, image.rows)) {
+                    const nv_bfloat16 value = qkv[i];
+                    qkv[i] = value, stored[i] = __ushort_as_half(__bfloat16_as_ushort(value));
+                }
+
+    const attention_plan plan = plan_for(packed_batch{images.data(), int(images.size()), rows});
+    const device_array<attention_task> tasks(plan.tasks);
+    const device_array<T> in(stored), out(size_t(rows) * WIDTH);
+    attend(out.data, in.data, device_batch{nullptr, nullptr, tasks.data, 0, int(tasks.count), plan.long_tasks, rows});
+
+    for (const packed_image &image : images) {
+        if (image.rows == POISONED) continue;
+        const floats all = out.read(size_t(image.first_row) * WIDTH, size_t(image.rows) * WIDTH);
+        CHECK(error_of(all, all) == 0, "the image of %d rows has values that are not finite", image.rows);
+        // The weights are rounded, and the result. In float32 it is the rounding of scores of up to 2^9 that counts.
+        const double bound = takes_bounded_softmax(bounded, image.rows)
+                                 ? ROUNDING<nv_bfloat16>
+                                 : std::max(2 * ROUNDING<T>, 512 * ROUNDING<float>);
+        for (int query = image.rows - 1; query >= 0; query -= 1 + image.rows / 13) {
+            const double error = error_of(out.row(image.first_row + query, WIDTH), plain_attention(qkv, image, query));
+            CHECK(error <= bound, "query %d of %d: error %g", query, image.rows, error);
+        }
+    }
+}
+
+template <class T> void check_portable(scores kind) {
+    check_attention<T>(kind, false, plan_portable_attention, [](T *out, const T *qkv, const device_batch &batch) {
+        portable_attention(test_queue(), out, qkv, batch);
+    });
+}
+
+void check_hopper(scores kind, bool bounded) {
+    const queue on = test_queue();
+    check_attention<half>(
+        kind, bounded, [&](const packed_batch &batch) { return plan_hopper_attention(batch, on.multiprocessors); },
+        [&](half *out, const half *qkv, const device_batch &batch) { hopper_attention(on, out, qkv, batch, bounded); });
+}
+
+} // namespace
+
+TEST(portable_attention_in_halves) {
+    NEED_GPU();
+    check_portable<half>(scores::ordinary), check_portable<half>(scores::rising);
+}
+
+TEST(portable_attention_in_floats) {
+    NEED_GPU();
+    check_portable<float>(scores::ordinary), check_portable<float>(scores::rising);
+}
+
+TEST(hopper_attention_with_any_scores) {
+    NEED_HOPPER();
+    check_hopper(scores::ordinary, false), check_hopper(scores::rising, false);
+}
+
+TEST(hopper_attention_with_bounded_scores) {
+    NEED_HOPPER();
+    check_hopper(scores::ordinary, true), check_hopper(scores::at_the_bound, true);
+}
+
+// Needs no GPU.
+TEST(hopper_plans_every_query_once) {
+    for (int trial = 0; trial < 50; trial++) {
+        std::vector<packed_image> images;
+        int rows = 0;
+        for (int i = 0; i <= trial % 7; i++)
+            images.push_back({{}, rows, 4 + int(random_bits() % (40 << trial % 7)) * 4}), rows += images.back().rows;
+        const int blocks = trial % 2 ? 132 : 1 + trial;
+        const attention_plan plan = plan_hopper_attention({images.data(), int(images.size()), rows}, blocks);
+
+        std::vector<int> visits(size_t(rows) * HEADS);
+        for (const int start : {0, plan.long_tasks}) { // as each block of the two launches walks its list
+            const size_t end = start < plan.long_tasks ? plan.long_tasks : plan.tasks.size();
+            for (size_t first = start; first < end && first < size_t(start + blocks); first++)
+                for (size_t i = first; plan.tasks.at(i).queries; i += blocks)
+                    for (int query = 0; query < plan.tasks[i].queries; query++)
+                        visits.at(size_t(plan.tasks[i].first_row + plan.tasks[i].first_query + query) * HEADS +
+                                  plan.tasks[i].head)++;
+            if (plan.long_tasks == 0) break;
+        }
+        CHECK(std::count(visits.begin(), visits.end(), 1) == long(visits.size()), "trial %d", trial);
+    }
+}

@@ -1,0 +1,135 @@
+// The GPU's products against the formula on the model's own tensors, so that the weights' layout is checked too.
+#include "kernels/cuda/cublas.cuh"
+#include "kernels/cuda/hopper/chain.cuh"
+#include "tests/gpu.cuh"
+extern "C" {
+#include "tests/towers.h"
+}
+
+namespace {
+
+// Ragged, and one for each of Hopper's tilings.
+constexpr int ROW_COUNTS[] = {4, 68, 700, 1604};
+
+// The operand is rounded, and the result.
+constexpr double HALF_BOUND = 2 * ROUNDING<half>;
+// Tensor cores cut each of up to 640 partial sums short.
+constexpr double SUM_BOUND = 640 * ROUNDING<float>;
+
+floats widen(const tensor &from, int row = 0) {
+    floats values(from.columns);
+    values_widen(values.data(),
+                 static_cast<const char *>(from.data) + values_bytes(from.type, size_t(row) * from.columns), from.type,
+                 from.columns);
+    return values;
+}
+
+floats plain_product(const floats &in, const affine &linear, floats sums = {}) {
+    const floats bias = linear.bias.data ? widen(linear.bias) : floats(linear.weight.rows);
+    sums.resize(bias.size());
+    for (size_t output = 0; output < sums.size(); output++) {
+        const floats weight = widen(linear.weight, int(output));
+        double sum = sums[output] + double(bias[output]);
+        for (size_t i = 0; i < in.size(); i++) sum += double(in[i]) * weight[i];
+        sums[output] = float(sum);
+    }
+    return sums;
+}
+
+floats plain_hidden(const floats &in, const affine &gate, const affine &up) {
+    floats hidden = plain_product(in, gate), ups = plain_product(in, up);
+    for (size_t i = 0; i < hidden.size(); i++) hidden[i] = plain_swiglu(hidden[i], ups[i]);
+    return hidden;
+}
+
+floats plain_qkv(const floats &x, const block_weights &block, const row_place &place) {
+    const floats sums = plain_product(plain_rms_norm(x, widen(block.attention_norm).data()), block.qkv);
+    floats gains[] = {widen(block.q_norm), widen(block.k_norm)}, qkv;
+    for (float &gain : gains[PART_Q]) gain *= float(M_LOG2E / 8);
+    for (int i = 0; i < 3 * HEADS; i++) {
+        const float *head = &sums[i % 3 * WIDTH + i / 3 * HEAD_WIDTH];
+        const floats made =
+            i % 3 == PART_V ? floats(head, head + HEAD_WIDTH) : plain_head(head, gains[i % 3].data(), place);
+        qkv.insert(qkv.end(), made.begin(), made.end());
+    }
+    return qkv;
+}
+
+#define CHECK_ROWS(out, width, expected, bound)                                                                        \
+    for (int r = rows - 1; r >= 0; r -= 1 + rows / 5) {                                                                \
+        const double error = error_of((out).row(r, width), expected);                                                  \
+        CHECK(error <= (bound), #out ", row %d of %d: error %g", r, rows, error);                                      \
+    }
+
+template <class T> void check_cublas() {
+    const model &source = *test_weights(1, 1.3);
+    device_weights<T> weights;
+    weights.load(source, false);
+    cublas_products<T> products(test_queue());
+    for (const int rows : ROW_COUNTS) {
+        const device_array<T> patches(noise(rows * PATCH_VALUES)), hidden(noise(rows * HIDDEN));
+        const device_array<float> x(rows * WIDTH);
+        const auto embedded = [&](int r) { return plain_product(patches.row(r, PATCH_VALUES), source.patch); };
+        products.multiply(x.data, patches.data, weights.patch, rows);
+        CHECK_ROWS(x, WIDTH, embedded(r), SUM_BOUND);
+        products.multiply_add(x.data, hidden.data, weights.blocks[0].down, rows);
+        CHECK_ROWS(x, WIDTH, plain_product(hidden.row(r, HIDDEN), source.blocks[0].down, embedded(r)), SUM_BOUND);
+    }
+}
+
+void check_block_chain(const model &source, const device_weights<half> &weights, int rows) {
+    const block_weights &block = source.blocks[0];
+    const device_block<half> &w = weights.blocks[0];
+    const std::vector<row_place> place = random_places(rows, rows);
+    const device_array<row_place> places(place);
+    const device_array<half> patches(noise(rows * PATCH_VALUES)), input(rows * WIDTH), hidden(rows * HIDDEN),
+        qkv(rows * QKV_WIDTH);
+    const device_array<float> x(rows * WIDTH), squares(rows * split_norm::STRIPS), applied(rows), latest(rows);
+    const split_norm norm = {input.data, squares.data, applied.data, latest.data, rows, places.data};
+    const auto embedded = [&](int r) { return plain_product(patches.row(r, PATCH_VALUES), source.patch); };
+
+    product_chain chain(test_queue());
+    chain.begin(rows);
+    chain.add(x.data, patches.data, weights.patch, rows, add_to_residual{norm, true}, w.mlp_norm);
+    chain.add(hidden.data, input.data, w.gate_up, rows, gate_hidden{norm});
+    chain.add(x.data, hidden.data, w.down, rows, add_to_residual{norm, false}, w.attention_norm);
+    chain.add(qkv.data, input.data, w.qkv, rows, rotate_heads{norm, false}, w.qk_gain);
+    chain.launch();
+
+    CHECK_ROWS(hidden, HIDDEN,
+               plain_hidden(plain_rms_norm(embedded(r), widen(block.mlp_norm).data()), block.gate, block.up),
+               HALF_BOUND);
+    CHECK_ROWS(x, WIDTH, plain_product(hidden.row(r, HIDDEN), block.down, embedded(r)), SUM_BOUND);
+    CHECK_ROWS(qkv, QKV_WIDTH, plain_qkv(x.row(r, WIDTH), block, place[r]), HALF_BOUND);
+}
+
+void check_merger_chain(const model &source, const device_weights<half> &weights, int rows) {
+    const device_array<half> in(noise(rows * OUT_WIDTH)), hidden(rows * MERGER_HIDDEN), narrowed(in.count);
+    const device_array<float> y(in.count);
+    product_chain chain(test_queue());
+    chain.begin(rows);
+    chain.add(hidden.data, in.data, weights.merger_gate_up, rows, gate_hidden{});
+    chain.add(y.data, hidden.data, weights.merger_down, rows, write_tokens{narrowed.data});
+    chain.launch();
+
+    CHECK_ROWS(hidden, MERGER_HIDDEN,
+               plain_hidden(in.row(r, OUT_WIDTH), {source.merger_gate, {}}, {source.merger_up, {}}), HALF_BOUND);
+    CHECK_ROWS(y, OUT_WIDTH, plain_product(hidden.row(r, MERGER_HIDDEN), {source.merger_down, {}}), SUM_BOUND);
+    CHECK_ROWS(narrowed, OUT_WIDTH, y.row(r, OUT_WIDTH), ROUNDING<half>);
+}
+
+} // namespace
+
+TEST(cublas_products_with_bias) {
+    NEED_GPU();
+    check_cublas<half>(), check_cublas<float>();
+}
+
+TEST(hopper_products_with_each_epilogue) {
+    NEED_HOPPER();
+    const model &source = *test_weights(1, 1.3);
+    device_weights<half> weights;
+    weights.load(source, true);
+    for (const int rows : ROW_COUNTS)
+        check_block_chain(source, weights, rows), check_merger_chain(source, weights, rows);
+}
