@@ -18,6 +18,7 @@ static const struct {
     {"view", "draw an embedding beside its image", command_view},
     {"pull", "download the weights", command_pull},
     {"synth", "write stand-in weights, for tests and benchmarks", command_synth},
+    {"bench", "time the tower on made-up pictures", command_bench},
     // The end of the table.
     {NULL, NULL, NULL},
 };
