@@ -18,6 +18,10 @@ enum {
     MAX_DEPTH = 64,
 };
 
+// The settings of the model's processors. A video's budget of tokens is for the whole clip.
+enum { DEFAULT_MIN_TOKENS = 16, DEFAULT_MAX_TOKENS = 8000 };
+enum { DEFAULT_FPS = 2, DEFAULT_MAX_FRAMES = 2048, DEFAULT_VIDEO_MAX_TOKENS = 240000 };
+
 #define NORM_EPSILON 1e-5f
 #define SWIGLU_LIMIT 10.f
 #define ROTARY_BASE 10000.f

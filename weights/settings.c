@@ -19,7 +19,6 @@ typedef struct {
     const char *text;
 } setting;
 
-enum { MIN_TOKENS = 16, MAX_TOKENS = 8000, MAX_VIDEO_TOKENS = 240000, VIDEO_FPS = 2 };
 enum { TOKEN_PIXELS = CELL * CELL, BICUBIC = 3 };
 
 // clang-format off
@@ -44,10 +43,10 @@ static const setting settings[] = {
     {{[IN_MMPROJ] = "has_vision_encoder"},                                             TRUTH, .number = true},
     {{NULL, "image_mean", "image.mean", "vision.image_mean"},                          COLOUR, .colour = PIXEL_MEAN},
     {{NULL, "image_std", "image.std", "vision.image_std"},                             COLOUR, .colour = PIXEL_STD},
-    {{NULL, "min_image_tokens", "image.min_tokens"},                                   NUMBER, .number = MIN_TOKENS},
-    {{NULL, "max_image_tokens", "image.max_tokens"},                                   NUMBER, .number = MAX_TOKENS},
-    {{[IN_MMPROJ] = "vision.image_min_pixels"},                          NUMBER, .number = MIN_TOKENS * TOKEN_PIXELS},
-    {{[IN_MMPROJ] = "vision.image_max_pixels"},                          NUMBER, .number = MAX_TOKENS * TOKEN_PIXELS},
+    {{NULL, "min_image_tokens", "image.min_tokens"},                                   NUMBER, .number = DEFAULT_MIN_TOKENS},
+    {{NULL, "max_image_tokens", "image.max_tokens"},                                   NUMBER, .number = DEFAULT_MAX_TOKENS},
+    {{[IN_MMPROJ] = "vision.image_min_pixels"},                  NUMBER, .number = DEFAULT_MIN_TOKENS * TOKEN_PIXELS},
+    {{[IN_MMPROJ] = "vision.image_max_pixels"},                  NUMBER, .number = DEFAULT_MAX_TOKENS * TOKEN_PIXELS},
     {{NULL, "patch_expand_factor"},                                                    NUMBER, .number = 1},
     {{NULL, "resample"},                                                               NUMBER, .number = BICUBIC},
     {{NULL, "rescale_factor"},                                                         NUMBER, .number = 1. / 255},
@@ -165,7 +164,8 @@ bool settings_check_processor(const cJSON *config, failure *why) {
     const cJSON *image = member(config, "image_processor"), *video = member(config, "video_processor");
     return check_known_keys(IN_PROCESSOR, image ? image : config, "", why) &&
            check_known_keys(IN_PROCESSOR, video, "max_image_tokens", why) &&
-           check_number(video, "max_image_tokens", MAX_VIDEO_TOKENS, why) && check_number(video, "fps", VIDEO_FPS, why);
+           check_number(video, "max_image_tokens", DEFAULT_VIDEO_MAX_TOKENS, why) &&
+           check_number(video, "fps", DEFAULT_FPS, why);
 }
 
 cJSON *settings_config(int depth) {

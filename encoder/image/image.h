@@ -3,8 +3,6 @@
 #include "kernels/base/failure.h"
 #include "kernels/base/patches.h"
 
-enum { DEFAULT_MIN_TOKENS = 16, DEFAULT_MAX_TOKENS = 8000 };
-
 typedef enum { BACKGROUND_AUTO, BACKGROUND_COLOUR, BACKGROUND_DROP } background_kind;
 
 typedef struct {

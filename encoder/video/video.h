@@ -2,9 +2,6 @@
 #pragma once
 #include "encoder/image/image.h"
 
-// The defaults of transformers' video processor. The budget of tokens is for the whole clip.
-enum { DEFAULT_FPS = 2, DEFAULT_MAX_FRAMES = 2048, DEFAULT_VIDEO_MAX_TOKENS = 240000 };
-
 typedef struct {
     image_options image;
     double fps;     // a folder gives all of its frames, and this only sets their times
