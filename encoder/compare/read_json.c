@@ -40,6 +40,7 @@ static bool read_number(parser *self, failure *why) {
     }
     float value = strtof(text, &end);
     if (strcmp(text, "null") == 0) value = NAN, end = text + length;
+    if (length == self->rest.size) self->rest = span_from(self->rest, length), length = 0; // it ends within a number
     if (length == 0 || *end) return malformed(self, why);
     self->rest = span_from(self->rest, length);
 

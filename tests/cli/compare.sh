@@ -128,6 +128,7 @@ test_bad_files_are_named() {
         head -c 20001 "a.$format" >"cut.$format"
         refused "cut.$format" 'cut short'
     done
+    printf '[[1.5, -' >sign.json && refused sign.json 'cut short'
     refused absent.npy 'No such file'
     : >empty.npy && refused empty.npy 'is empty'
     refused a.ppm 'not an embedding'
