@@ -91,7 +91,7 @@ static void run_steps(tower_job *job) {
         run->project_and_add(work, block), ended(job, STEP_PROJECT);
         run->gated_mlp(work, block), ended(job, STEP_MLP);
     }
-    if (stop >= STAGE_DOWNSAMPLE) run->downsample(work), ended(job, STEP_DOWNSAMPLE);
+    if (stop == STAGE_DOWNSAMPLE) run->downsample(work), ended(job, STEP_MERGE);
     if (stop == STAGE_OUTPUT) run->merge(work), ended(job, STEP_MERGE);
     run->finish(work, stop >= STAGE_DOWNSAMPLE, &job->form);
 }

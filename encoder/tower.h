@@ -48,7 +48,7 @@ void tower_job_close(tower_job *job);
 bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
                   const output_form *form, failure *why);
 
-typedef enum { STEP_EMBED, STEP_QKV, STEP_ATTEND, STEP_PROJECT, STEP_MLP, STEP_DOWNSAMPLE, STEP_MERGE, STEPS } step;
+typedef enum { STEP_EMBED, STEP_QKV, STEP_ATTEND, STEP_PROJECT, STEP_MLP, STEP_MERGE, STEPS } step;
 
 // For benchmarks: runs the job's last batch again, from pixels on the device to embeddings on the device. Its
 // canvases must still be valid. If `step_ms` is not NULL, each step's time over all blocks is added to it.

@@ -108,6 +108,5 @@ void workload_flop(double flop[STEPS], const workload *self, int depth) {
     flop[STEP_ATTEND] = 2 * scores * depth * 2 * WIDTH;
     flop[STEP_PROJECT] = 2 * rows * depth * WIDTH * WIDTH;
     flop[STEP_MLP] = 2 * rows * depth * 3 * WIDTH * HIDDEN;
-    flop[STEP_DOWNSAMPLE] = 2 * tokens * CELL_PATCHES * WIDTH * OUT_WIDTH;
-    flop[STEP_MERGE] = 2 * tokens * OUT_WIDTH * (OUT_WIDTH + 3 * MERGER_HIDDEN);
+    flop[STEP_MERGE] = 2 * tokens * OUT_WIDTH * (CELL_PATCHES * WIDTH + OUT_WIDTH + 3 * MERGER_HIDDEN);
 }

@@ -13,5 +13,5 @@ bool workload_check(const char *name, failure *why);
 bool workload_make(workload *out, const char *name, failure *why);
 void workload_free(workload *self);
 
-// The floating-point operations of each step's products.
+// The floating-point operations of each step's products, as the model defines them.
 void workload_flop(double flop[STEPS], const workload *self, int depth);

@@ -61,7 +61,7 @@ typedef struct {
     void (*project_and_add)(lane *work, int block); // x += a W + b
     void (*gated_mlp)(lane *work, int block);       // x += swiglu(rms(x)) W + b
     void (*downsample)(lane *work);                 // y = [rms(x) of a cell's 4 rows] W + b
-    void (*merge)(lane *work);                      // y = swiglu(gelu(layer_norm(y W))) W
+    void (*merge)(lane *work);                      // the same, and then y = swiglu(gelu(layer_norm(y W))) W
     // Moves y [rows / 4, OUT_WIDTH] into the lane if `tokens`, and otherwise x [rows, WIDTH].
     void (*finish)(lane *work, bool tokens, const output_form *form);
 

@@ -1,6 +1,7 @@
 // The GPU's products against the formula on the model's own tensors, so that the weights' layout is checked too.
 #include "kernels/cuda/cublas.cuh"
 #include "kernels/cuda/hopper/chain.cuh"
+#include "kernels/cuda/hopper/fold.cuh"
 #include "tests/gpu.cuh"
 extern "C" {
 #include "tests/towers.h"
@@ -104,18 +105,17 @@ void check_block_chain(const model &source, const device_weights<half> &weights,
 }
 
 void check_merger_chain(const model &source, const device_weights<half> &weights, int rows) {
-    const device_array<half> in(noise(rows * OUT_WIDTH)), hidden(rows * MERGER_HIDDEN), narrowed(in.count);
+    const device_array<half> in(noise(rows * OUT_WIDTH)), hidden(rows * MERGER_HIDDEN);
     const device_array<float> y(in.count);
     product_chain chain(test_queue());
     chain.begin(rows);
     chain.add(hidden.data, in.data, weights.merger_gate_up, rows, gate_hidden{});
-    chain.add(y.data, hidden.data, weights.merger_down, rows, write_tokens{narrowed.data});
+    chain.add(y.data, hidden.data, weights.merger_down, rows, write_tokens{});
     chain.launch();
 
     CHECK_ROWS(hidden, MERGER_HIDDEN,
                plain_hidden(in.row(r, OUT_WIDTH), {source.merger_gate, {}}, {source.merger_up, {}}), HALF_BOUND);
     CHECK_ROWS(y, OUT_WIDTH, plain_product(hidden.row(r, MERGER_HIDDEN), {source.merger_down, {}}), SUM_BOUND);
-    CHECK_ROWS(narrowed, OUT_WIDTH, y.row(r, OUT_WIDTH), ROUNDING<half>);
 }
 
 } // namespace
@@ -132,4 +132,29 @@ TEST(hopper_products_with_each_epilogue) {
     weights.load(source, true);
     for (const int rows : ROW_COUNTS)
         check_block_chain(source, weights, rows), check_merger_chain(source, weights, rows);
+}
+
+TEST(hopper_folds_the_downsampling_into_the_projection) {
+    NEED_HOPPER();
+    const model &source = *test_weights(1, 1.3);
+    device_weights<half> weights;
+    weights.load(source, true);
+    buffer memory;
+    const device_linear<half> folded =
+        fold_products(test_queue(), memory, weights.downsample, weights.merger_projection);
+
+    const int rows = 3;
+    const device_array<half> cells(noise(rows * OUT_WIDTH));
+    const device_array<float> y(cells.count);
+    product_chain chain(test_queue());
+    chain.add(y.data, cells.data, folded, rows, write_tokens{}), chain.launch();
+    const auto by_channel = [&](int r) {
+        const floats cell = cells.row(r, OUT_WIDTH);
+        floats values(OUT_WIDTH);
+        for (int i = 0; i < OUT_WIDTH; i++) values[i] = cell[i % CELL_PATCHES * WIDTH + i / CELL_PATCHES];
+        return values;
+    };
+    CHECK_ROWS(y, OUT_WIDTH,
+               plain_product(plain_product(by_channel(r), source.downsample), {source.merger_projection, {}}),
+               ROUNDING<half>);
 }

@@ -10,7 +10,7 @@
 
 enum { LEAST_RUNS = 3, MOST_RUNS = 1 << 16 };
 
-static const char *const STEP_NAMES[STEPS] = {"embed", "qkv", "attention", "projection", "mlp", "downsample", "merger"};
+static const char *const STEP_NAMES[STEPS] = {"embed", "qkv", "attention", "projection", "mlp", "merger"};
 
 typedef struct {
     engine_options engine;

@@ -172,6 +172,7 @@ static void merge(lane *work) {
     widen_vector(gain, &weights->merger_norm.weight);
     widen_vector(bias, &weights->merger_norm.bias);
 
+    downsample(work);
     cpu_project(cpu->narrow, cpu->x, &(affine){.weight = weights->merger_projection}, tokens);
 #pragma omp parallel for num_threads(cpu->crew.threads)
     for (size_t token = 0; token < (size_t)work->batch->rows / CELL_PATCHES; token++)

@@ -1,10 +1,10 @@
-// Cuts canvases into normalised patches, and notes each patch's place. One block a patch.
+// Cuts canvases into normalised patches, and notes each patch's place. One block a cell.
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/launchers.cuh"
 
 namespace {
 
-constexpr int THREADS = 160; // 147 of them write 8 values each
+constexpr int THREADS = 160; // 147 of them write 8 values of each patch
 static_assert(PATCH_VALUES % 8 == 0 && PATCH_VALUES / 8 <= THREADS);
 
 DEVICE float normalise(uint8_t sample, int channel) {
@@ -17,30 +17,34 @@ DEVICE float normalise(uint8_t sample, int channel) {
 
 template <class T>
 __global__ void __launch_bounds__(THREADS) cut_patches_kernel(T *patches, row_place *places, device_batch batch) {
-    const int row = blockIdx.x, thread = threadIdx.x;
+    const int row = blockIdx.x * CELL_PATCHES, thread = threadIdx.x;
     const device_image image = batch.images[batch.image_of(row)];
     const int index = row - image.first_row, cell = index / CELL_PATCHES, cells_across = image.width / CELL;
-    const int patch_y = cell / cells_across * 2 + index / 2 % 2, patch_x = cell % cells_across * 2 + index % 2;
+    const int top = cell / cells_across * 2, left = cell % cells_across * 2; // in patches
     follow_previous_kernel();
 
-    if (thread < PATCH_VALUES / 8) {
-        run<8> values;
+    if (thread < CELL_PATCHES) places[row + thread] = {top + thread / 2, left + thread % 2, index + thread, image.rows};
+    if (thread >= PATCH_VALUES / 8) return;
+    run<8> values[CELL_PATCHES];
 #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            const int plane = (8 * thread + i) / (PATCH * PATCH), pixel = (8 * thread + i) % (PATCH * PATCH);
-            const size_t y = patch_y * PATCH + pixel / PATCH, x = patch_x * PATCH + pixel % PATCH;
-            const uint8_t *frame = batch.pixels + (plane % 2 ? image.frames[1] : image.frames[0]);
-            values[i] = normalise(frame[(y * image.width + x) * 3 + plane / 2], plane / 2);
-        }
-        values.store(patches + size_t(row) * PATCH_VALUES + 8 * thread);
+    for (int i = 0; i < 8; i++) {
+        const int plane = (8 * thread + i) / (PATCH * PATCH), pixel = (8 * thread + i) % (PATCH * PATCH);
+        const size_t y = top * PATCH + pixel / PATCH, x = left * PATCH + pixel % PATCH;
+        const uint8_t *sample =
+            batch.pixels + (plane % 2 ? image.frames[1] : image.frames[0]) + (y * image.width + x) * 3 + plane / 2;
+#pragma unroll
+        for (int patch = 0; patch < CELL_PATCHES; patch++)
+            values[patch][i] = normalise(sample[(patch / 2 * size_t(image.width) + patch % 2) * PATCH * 3], plane / 2);
     }
-    if (thread == 0) places[row] = {patch_y, patch_x, index, image.rows};
+#pragma unroll
+    for (int patch = 0; patch < CELL_PATCHES; patch++)
+        values[patch].store(patches + size_t(row + patch) * PATCH_VALUES + 8 * thread);
 }
 
 } // namespace
 
 template <class T> void cut_patches(const queue &on, T *patches, row_place *places, const device_batch &batch) {
-    launch<cut_patches_kernel<T>>(on, {batch.rows, THREADS}, patches, places, batch);
+    launch<cut_patches_kernel<T>>(on, {batch.rows / CELL_PATCHES, THREADS}, patches, places, batch);
 }
 template void cut_patches(const queue &, half *, row_place *, const device_batch &);
 template void cut_patches(const queue &, float *, row_place *, const device_batch &);

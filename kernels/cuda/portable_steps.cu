@@ -55,6 +55,7 @@ template <class T> class portable_steps final : public tower_steps {
     }
 
     void merge() override {
+        downsample();
         narrow(on, narrow_rows, y, tokens);
         products.multiply(y, narrow_rows, weights.merger_projection, tokens);
         layer_norm_gelu(on, narrow_rows, y, weights.merger_gain, weights.merger_bias, tokens);

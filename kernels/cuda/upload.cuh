@@ -2,6 +2,13 @@
 #pragma once
 #include "kernels/cuda/launchers.cuh"
 
+// Of every 32 columns of sums, wgmma leaves a lane four separate pairs. With each column's row of weights moved to this
+// place, they are 8 neighbours.
+__device__ constexpr int shuffled_row(int column) {
+    const int lane = column % 32 / 8, value = column % 8;
+    return column / 32 * 32 + value / 2 * 8 + lane * 2 + value % 2;
+}
+
 // What a matrix's rows are within their product. Gate and up share one.
 enum class row_role { plain, qkv, gate, up };
 
@@ -15,11 +22,7 @@ struct row_order {
         return role == row_role::plain ? row : gate_column(row) + (role == row_role::up ? GATE_GROUP : 0);
     }
 
-    // Of every 32 columns of sums, wgmma leaves a lane four separate pairs. The shuffle makes them 8 neighbours.
-    __device__ int place_of(int row) const {
-        const int column = column_of(row), lane = column % 32 / 8, value = column % 8;
-        return shuffled ? column / 32 * 32 + value / 2 * 8 + lane * 2 + value % 2 : column;
-    }
+    __device__ int place_of(int row) const { return shuffled ? shuffled_row(column_of(row)) : column_of(row); }
 };
 
 struct matrix_upload {

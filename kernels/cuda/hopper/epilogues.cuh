@@ -148,18 +148,14 @@ struct gate_hidden {
     }
 };
 
-// y = sums + bias, and a copy in FP16 if `narrowed` is not null.
+// y = sums + bias
 struct write_tokens {
     static constexpr int STRIP_BYTES = STRIP * sizeof(float);
-    half *narrowed;
 
     DEVICE int make_note(int, bool) const { return 0; }
 
     template <int STRIPS> DEVICE void write(slab<STRIPS> &own, int) const {
         own.add_bias(1, 1);
-        own.each_run([&](run<8> &y, int r, int c) {
-            own.write_floats(r, c, y);
-            if (narrowed) own.write_to_global(narrowed, OUT_WIDTH, r, c, y);
-        });
+        own.each_run([&](run<8> &y, int r, int c) { own.write_floats(r, c, y); });
     }
 };

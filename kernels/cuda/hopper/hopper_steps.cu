@@ -1,5 +1,6 @@
 // The tower's steps on Hopper: two launches a block, attention and a chain of four products.
 #include "kernels/cuda/hopper/chain.cuh"
+#include "kernels/cuda/hopper/fold.cuh"
 #include "kernels/cuda/steps.cuh"
 
 namespace {
@@ -8,7 +9,10 @@ class hopper_steps final : public tower_steps {
   public:
     hopper_steps(const queue &on, bool bounded_softmax) : on(on), bounded_softmax(bounded_softmax) {}
 
-    void load(const model &source) override { weights.load(source, true); }
+    void load(const model &source) override {
+        weights.load(source, true);
+        folded = fold_products(on, folded_memory, weights.downsample, weights.merger_projection);
+    }
 
     attention_plan plan_attention(const packed_batch &next) const override {
         return plan_hopper_attention(next, on.multiprocessors);
@@ -53,15 +57,10 @@ class hopper_steps final : public tower_steps {
         add_before_block(block + 1, hidden, w.down);
     }
 
-    // A token's input is four rows with four norms, which no factor on its sums could apply.
-    void downsample() override {
-        flush();
-        rms_norm(on, norm.input, x, weights.final_norm, rows);
-        products.add(y, norm.input, weights.downsample, tokens, write_tokens{attended});
-    }
+    void downsample() override { project_cells(weights.downsample); }
 
     void merge() override {
-        products.add(y, attended, weights.merger_projection, tokens, write_tokens{});
+        project_cells(folded);
         flush();
         layer_norm_gelu(on, norm.input, y, weights.merger_gain, weights.merger_bias, tokens);
         products.add(hidden, norm.input, weights.merger_gate_up, tokens, gate_hidden{});
@@ -73,6 +72,13 @@ class hopper_steps final : public tower_steps {
   private:
     bool is_bounded(int block) const { return bounded_softmax && weights.blocks[block].score_bound <= SCORE_BOUND; }
 
+    // A token's input is four rows with four norms, which no factor on its sums could apply.
+    void project_cells(const device_linear<half> &linear) {
+        flush();
+        rms_norm(on, norm.input, x, weights.final_norm, rows);
+        products.add(y, norm.input, linear, tokens, write_tokens{});
+    }
+
     void add_before_block(int block, const half *in, const device_linear<half> &linear) {
         const float *gain = block == weights.depth ? weights.final_norm : weights.blocks[block].attention_norm;
         products.add(x, in, linear, rows, add_to_residual{norm, block == 0}, gain);
@@ -81,6 +87,8 @@ class hopper_steps final : public tower_steps {
     const queue on;
     const bool bounded_softmax;
     device_weights<half> weights;
+    buffer folded_memory;
+    device_linear<half> folded; // the downsampling and the merger's projection
 
     device_batch batch;
     int rows, tokens;
