@@ -92,7 +92,7 @@ static void apply_matrix_manifest(listing *self, listed_file *file) {
     free(path);
 }
 
-// Also gathers the folders below `root` that have manifests, by their names within it.
+// Also gathers the visible folders below `root` that have manifests, by their names within it.
 static bool walk(listing *self, char ***with_manifests, const char *root, failure *why) {
     char *start = format_text("%s%s", root, root[strlen(root) - 1] == '/' ? "" : "/");
     FTS *tree = allocated(fts_open((char *[]){start, NULL}, FTS_LOGICAL, NULL));
@@ -100,14 +100,13 @@ static bool walk(listing *self, char ***with_manifests, const char *root, failur
     for (FTSENT *entry; readable && (entry = fts_read(tree));) {
         const char *name = entry->fts_path + strlen(start);
         const int kind = entry->fts_info;
-        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
-            fts_set(tree, entry, FTS_SKIP);
-        else if (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS)
+        const bool hidden = entry->fts_level > 0 && is_hidden(name);
+        if (!hidden && (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS))
             readable = fail(why, "%s: %s", entry->fts_path, strerror(entry->fts_errno));
         else if (kind != FTS_F && kind != FTS_SLNONE)
             continue;
         else if (fnmatch(FOLDER_MANIFEST, entry->fts_name, 0) == 0) {
-            if (entry->fts_level > 1)
+            if (entry->fts_level > 1 && !hidden)
                 arrput(*with_manifests, format_text("%.*s", (int)strlen(name) - entry->fts_namelen, name));
         } else if (format_of_path(name) && fnmatch("*" MATRIX_MANIFEST, name, 0) != 0)
             add_file(self, entry->fts_path, name);
@@ -117,9 +116,19 @@ static bool walk(listing *self, char ***with_manifests, const char *root, failur
     return readable;
 }
 
-static bool sort_files(listing *self, failure *why) {
-    listed_file *files = self->files;
-    qsort(files, arrlen(files), sizeof *files, by_name);
+// A hidden file is a result only if a manifest says so, as for an image that was named as ~/.cache/a.jpg.
+static void drop_hidden_strangers(listing *self) {
+    size_t kept = 0;
+    for (const listed_file *file = self->files; file < self->files + arrlen(self->files); file++)
+        if (file->settings || !is_hidden(file->name))
+            self->files[kept++] = *file;
+        else
+            free(file->path), free(file->name);
+    arrsetlen(self->files, kept);
+}
+
+static bool check_files(const listed_file *files, const char *root, failure *why) {
+    if (arrlen(files) == 0) return fail(why, "%s holds no embeddings: no .npy, .safetensors, .json or raw file", root);
     for (long i = 1; i < arrlen(files); i++)
         if (by_name(&files[i - 1], &files[i]) == 0)
             return fail(why, "%s and %s are two results for one image; move one away", files[i - 1].path,
@@ -129,20 +138,21 @@ static bool sort_files(listing *self, failure *why) {
 
 static bool list_folder(listing *self, const char *root, failure *why) {
     char **folders = NULL;
-    const bool listed =
-        walk(self, &folders, root, why) &&
-        (self->files || fail(why, "%s holds no embeddings: no .npy, .safetensors, .json or raw file", root)) &&
-        sort_files(self, why);
-    if (listed) apply_manifests_above(self, root);
-    for (long i = 0; listed && i < arrlen(folders); i++) {
-        if (i > 0 && strcmp(folders[i], folders[i - 1]) == 0) continue;
-        char *folder = format_text("%s/%s", root, folders[i]);
-        apply_manifests_in(self, folder, "", folders[i]);
-        free(folder);
+    const bool walked = walk(self, &folders, root, why);
+    if (walked && self->files) {
+        qsort(self->files, arrlen(self->files), sizeof *self->files, by_name);
+        apply_manifests_above(self, root);
+        for (long i = 0; i < arrlen(folders); i++) {
+            if (i > 0 && strcmp(folders[i], folders[i - 1]) == 0) continue;
+            char *folder = format_text("%s/%s", root, folders[i]);
+            apply_manifests_in(self, folder, "", folders[i]);
+            free(folder);
+        }
+        drop_hidden_strangers(self);
     }
     for (long i = 0; i < arrlen(folders); i++) free(folders[i]);
     arrfree(folders);
-    return listed;
+    return walked && check_files(self->files, root, why);
 }
 
 bool listing_open(listing *self, const char *path, failure *why) {

@@ -175,6 +175,19 @@ test_folders() {
     compare 2 golden new/a.ppm.raw
 }
 
+test_hidden_files_count_only_if_a_manifest_lists_them() {
+    picture a.ppm 112 112 1
+    picture .cache/b.ppm 112 112 2
+    encode a.ppm .cache/b.ppm -o golden
+    cp -r golden new
+    mkdir new/.editor
+    touch new/.editor/settings.json new/._a.ppm.npy
+    compare 0 golden new
+    cp new/a.ppm.npy new/.cache/b.ppm.npy
+    compare 1 golden new
+    contains stdout 'new/.cache/b.ppm.npy'
+}
+
 test_matrices() {
     picture in/a.ppm 112 112 1
     picture in/b.ppm 112 112 2
