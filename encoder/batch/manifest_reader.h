@@ -5,6 +5,10 @@
 
 #include <stdio.h>
 
+// What a matrix's name gains for the files beside it.
+#define MATRIX_MANIFEST ".manifest.jsonl"
+#define MATRIX_LIST ".paths.txt"
+
 // Where a line lies in its file.
 typedef struct {
     long offset, length;

@@ -15,8 +15,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MANIFEST_SUFFIX ".manifest.jsonl"
-
 typedef enum { IN_STORE, IN_PREVIOUS, NOWHERE } row_file;
 
 typedef struct {
@@ -252,7 +250,7 @@ static bool open_files(matrix *self, const inputs *sources, failure *why) {
 }
 
 bool is_matrix(const char *path) {
-    char *beside = format_text("%s" MANIFEST_SUFFIX, path);
+    char *beside = format_text("%s" MATRIX_MANIFEST, path);
     const bool found = access(path, F_OK) == 0 && access(beside, F_OK) == 0;
     free(beside);
     return found;
@@ -270,8 +268,8 @@ destination *matrix_open(const destination_options *options, failure *why) {
                               .begin = begin,
                               .end = end,
                               .close = close_matrix};
-    self.manifest_path = format_text("%s" MANIFEST_SUFFIX, path);
-    self.list_path = format_text("%s.paths.txt", path);
+    self.manifest_path = format_text("%s" MATRIX_MANIFEST, path);
+    self.list_path = format_text("%s" MATRIX_LIST, path);
     self.overwrite = options->overwrite;
     self.row_bytes = stored_row_bytes(options->how, stage_columns(options->how->stop));
     self.row = allocate(self.row_bytes);

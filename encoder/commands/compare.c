@@ -77,6 +77,17 @@ static bool read_next(stored_array *out, open_file *file, value_type raw_type, f
     return true;
 }
 
+// The image that a file records or, in a matrix, the one whose row is most at fault. NULL if there is none.
+static char *image_of(const verdict *result, const stored_array *array, const listed_file *file) {
+    char *recorded = json_get_name(array->record, "path");
+    const difference *found = &result->found;
+    const int spoilt = !found->not_finite[0];
+    if (recorded || (!found->not_finite[spoilt] && found->worst_row_l2 == 0)) return recorded;
+    const size_t row =
+        found->not_finite[spoilt] ? found->not_finite_at[spoilt] / result->layout.columns : found->worst_row;
+    return listed_row_path(file, place_of_row(&result->layout, row).index);
+}
+
 // Files of JSON lines pair up line by line.
 static void compare_files(comparison *self, const listed_file *golden, const listed_file *candidate) {
     open_file files[2] = {{.listed = golden}, {.listed = candidate}};
@@ -90,7 +101,8 @@ static void compare_files(comparison *self, const listed_file *golden, const lis
                    read_next(&arrays[1], &files[1], self->raw_type, why);
         if (readable) {
             pair.result = verdict_of(self->heatmap ? &pair.row_l2 : NULL, arrays, &self->wanted);
-            pair.image = json_get_name(arrays[!cJSON_HasObjectItem(arrays[0].record, "path")].record, "path");
+            pair.image = image_of(&pair.result, &arrays[0], golden);
+            if (!pair.image) pair.image = image_of(&pair.result, &arrays[1], candidate);
             conclude(self, pair);
             pair = blank;
             more = files[0].rest.size > 0;
@@ -162,9 +174,9 @@ int command_compare(int argc, char **argv) {
         NUMBER_OPTION("--tolerance", &self.wanted.overall, 0, 1000,
                       "the most relative L2 error (provisional default: 0.0002 if both\nfiles record float32 "
                       "arithmetic, otherwise 0.1)"),
-        NUMBER_OPTION(
-            "--token-tolerance", &self.wanted.per_row, 0, 1000,
-            "the same for any one token (default: 10 times the tolerance,\nup to 0.5 or twice the tolerance)"),
+        NUMBER_OPTION("--token-tolerance", &self.wanted.per_row, 0, 1000,
+                      "the same for any one token (default: 10 times the tolerance,\nup to 0.5 or twice the tolerance; "
+                      "for pooled rows, the tolerance)"),
         FLAG_OPTION(NULL, "--bitwise", &self.wanted.bitwise, "demand equal bits"),
         FLAG_OPTION(NULL, "--json", &self.json, "print one JSON object for each pair"),
         CHOICE_OPTION(NULL, "--raw-dtype", "f32|f16|bf16", &self.raw_type,

@@ -13,7 +13,6 @@
 #include <sys/stat.h>
 
 #define FOLDER_MANIFEST "manifest*.jsonl"
-#define MATRIX_MANIFEST ".manifest.jsonl"
 
 static int by_name(const void *a, const void *b) {
     return strcmp(((const listed_file *)a)->name, ((const listed_file *)b)->name);
@@ -170,6 +169,18 @@ bool listing_open(listing *self, const char *path, failure *why) {
     for (long i = 0; i < arrlen(self->files); i++)
         if (!self->files[i].settings) apply_matrix_manifest(self, &self->files[i]);
     return true;
+}
+
+char *listed_row_path(const listed_file *matrix, size_t row) {
+    char *list_path = format_text("%s" MATRIX_LIST, matrix->path), *line = NULL;
+    FILE *list = matrix->settings ? fopen(list_path, "re") : NULL;
+    free(list_path);
+    if (!list) return NULL;
+    size_t room = 0, read = 0;
+    while (read <= row && getline(&line, &room, list) > 0) read++;
+    fclose(list);
+    if (read <= row) return free(line), NULL;
+    return strsep(&line, "\n");
 }
 
 void listing_close(listing *self) {

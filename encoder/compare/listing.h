@@ -23,3 +23,6 @@ typedef struct {
 // Failures name the file. Call listing_close in either case.
 bool listing_open(listing *self, const char *path, failure *why);
 void listing_close(listing *self);
+
+// The image that a matrix's row was made from, or NULL if there is no list beside it. The caller frees it.
+char *listed_row_path(const listed_file *matrix, size_t row);

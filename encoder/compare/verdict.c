@@ -40,7 +40,10 @@ static void choose_bounds(verdict *self, const stored_array pair[2], const crite
                   : known ? "the provisional default for 16-bit arithmetic"
                           : "the provisional default for 16-bit arithmetic, since a file records no precision";
     if (!isnan(wanted->overall)) self->overall = wanted->overall, self->basis = "--tolerance";
-    self->per_row = isnan(wanted->per_row) ? row_tolerance(self->overall) : wanted->per_row;
+    // A pooled row is a whole image, and has the bound that it would have in a file of its own.
+    const bool pooled = records(&pair[0], "pool", "mean") || records(&pair[1], "pool", "mean");
+    self->per_row = pooled ? self->overall : row_tolerance(self->overall);
+    if (!isnan(wanted->per_row)) self->per_row = wanted->per_row;
     if (wanted->bitwise) self->overall = self->per_row = 0, self->basis = "--bitwise";
 }
 

@@ -195,6 +195,17 @@ test_matrices() {
     encode in --pool mean -o new.safetensors
     compare 0 golden.npy new.safetensors
     contains stdout 'float32 arithmetic'
+    lacks stdout in/
+
+    # Each row is held to the whole tolerance, and named by its image.
+    tail -c +129 golden.npy >port.f32
+    spoil port.f32 4096 4096 1.12
+    compare 1 golden.npy port.f32
+    contains stdout 'the worst token is over its bound'
+    contains stdout 'image               in/b.ppm'
+    spoil port.f32 7 1 nan
+    compare 1 port.f32 new.safetensors --json
+    contains stdout '"image":"in/a.ppm"'
 }
 
 test_heatmap() {
