@@ -229,6 +229,33 @@ static bool close_matrix(destination *base, bool complete, failure *why) {
     return true;
 }
 
+// Whether the entry is for a file below the folder `source`, or a member of that archive.
+static bool comes_from(const manifest_entry *entry, const char *source) {
+    const size_t length = strlen(source);
+    return !strncmp(entry->source, source, length) &&
+           (entry->source[length] == '/' || (!entry->source[length] && tar_has_extension(source)));
+}
+
+// A folder or archive that cannot be listed may only be out of reach, and its rows may be days of work.
+static bool loses_no_folder(const matrix *self, const input *listed, failure *why) {
+    input *unread = NULL; // with their absolute paths
+    for (const input *item = listed; item < listed + arrlen(listed); item++)
+        if (item->error && !item->name) arrput(unread, ((input){.path = input_source(item), .error = item->error}));
+    if (!unread) return true;
+
+    manifest_reader reader;
+    bool safe = manifest_reader_open(&reader, fopen(self->manifest_path, "re"), self->manifest_path, why);
+    for (manifest_entry entry; safe && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry))
+        for (long i = 0; safe && entry.done && i < arrlen(unread); i++)
+            if (comes_from(&entry, unread[i].path))
+                safe = fail(why, "%s: %s, and %s would lose its rows; bring it back, or leave it out of the inputs",
+                            unread[i].path, unread[i].error, self->store.path);
+    manifest_reader_close(&reader);
+    for (long i = 0; i < arrlen(unread); i++) free(unread[i].path);
+    arrfree(unread);
+    return safe;
+}
+
 static bool open_files(matrix *self, const inputs *sources, failure *why) {
     if (inputs_include(sources, self->list_path))
         return fail(why, "%s is an input, and would be overwritten; write elsewhere", self->list_path);
@@ -238,7 +265,7 @@ static bool open_files(matrix *self, const inputs *sources, failure *why) {
     if (manifest_vet(self->manifest_path, header, self->overwrite, NULL, why))
         self->entries = manifest_open(self->manifest_path, header, why);
     cJSON_Delete(header);
-    if (!self->entries) return false;
+    if (!self->entries || !(self->overwrite || loses_no_folder(self, sources->listed, why))) return false;
 
     const int store = self->store.descriptor = open_locked(self->store.hidden, false, self->store.path, why);
     if (store < 0) return false;

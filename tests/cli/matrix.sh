@@ -67,6 +67,18 @@ test_a_matrix_outlives_mistakes() {
     cmp all.npy fresh.npy
 }
 
+test_a_folder_out_of_reach_keeps_its_rows() {
+    pictures disk 2
+    pictures disk2 3
+    pooled disk disk2 -o all.npy
+    mv disk away
+    expect 2 pooled disk/ disk2 -o all.npy
+    contains stderr 'disk: No such file or directory, and all.npy would lose its rows'
+    mv away disk
+    expect 1 pooled disk disk2 dis -o all.npy
+    contains stderr '0 encoded, 5 already finished, 1 failed'
+}
+
 test_safetensors_has_a_grid_for_each_row() {
     pictures in 2
     picture $'in/two\nlines.png' 28 28
