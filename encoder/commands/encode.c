@@ -81,9 +81,13 @@ static destination *open_destination(failure *why) {
     if (!run.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
 
     const bool as_stream = run.sources.is_single || wanted.kind->is_text;
-    if (as_stream && is_file && is_matrix(wanted.path))
-        return fail(why, "%s is the matrix of an earlier run; remove it, or write elsewhere", wanted.path), NULL;
-    if (as_stream) return stream_open(&wanted, why);
+    const bool over_matrix = is_file && is_matrix(wanted.path);
+    const bool can_be_matrix = asked->how.form.pool && !wanted.kind->is_text;
+    if (as_stream && over_matrix && !(can_be_matrix && run.overwrite))
+        return fail(why, "%s is the matrix of an earlier run; %s, or write elsewhere", wanted.path,
+                    can_be_matrix ? "add --overwrite to leave only this row in it" : "remove it"),
+               NULL;
+    if (as_stream && !over_matrix) return stream_open(&wanted, why);
     if (!asked->how.form.pool)
         return fail(why, "one %s file holds one image's tokens; for several, use -o FOLDER/, -f json or --pool mean",
                     wanted.kind->name),

@@ -26,6 +26,15 @@ test_rows_follow_their_list_and_a_failed_image_has_none() {
     equal "$(stat -c %Y all.npy)" 0
 }
 
+test_one_image_found_or_listed_is_still_a_matrix() {
+    pictures in 1
+    pooled in -o all.npy
+    check_rows
+    rm all.npy*
+    pooled --files-from <(echo in/100.png) -o all.npy
+    check_rows
+}
+
 test_a_second_run_follows_the_inputs() {
     pictures in 6
     echo 'not an image' >in/101.png
@@ -65,6 +74,9 @@ test_a_matrix_outlives_mistakes() {
     pooled in -o all.npy --normalize --overwrite
     pooled in -o fresh.npy --normalize
     cmp all.npy fresh.npy
+    pooled in/101.png -o all.npy --overwrite
+    equal "$(cat all.npy.paths.txt)" in/101.png
+    check_rows
 }
 
 test_a_folder_out_of_reach_keeps_its_rows() {
