@@ -54,6 +54,9 @@ static bool choose_format(failure *why) {
     if (run.into_folder && exists && !S_ISDIR(status.st_mode))
         return fail(why, "%s is a file, but not of a kind that glmvis writes; name a folder, or a file such as out.npy",
                     run.output);
+    if (implied && !run.into_folder && run.asked.how.form.type != TYPE_F32 &&
+        !strcasecmp(strrchr(run.output, '.'), ".f32"))
+        return fail(why, "%s: 16-bit values under that name would be read as float32; end it with .raw", run.output);
     return request_choose_format(&run.asked, run.into_folder ? &npy_format : implied ? implied : &json_format, why);
 }
 

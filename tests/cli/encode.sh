@@ -103,6 +103,13 @@ test_no_input_is_overwritten() {
     contains stderr 'is an input'
 }
 
+test_16_bit_values_are_not_named_f32() {
+    picture a.png 28 28
+    expect 2 patches a.png --dtype f16 -o a.f32
+    contains stderr 'end it with .raw'
+    patches a.png --dtype f16 -o a.raw
+}
+
 test_what_cannot_be_stored_is_refused() {
     pictures in 2
     expect 2 patches in -o all.npy
