@@ -1,5 +1,6 @@
 // The option parser. It is not getopt_long, whose abbreviations would let a new option break a user's script.
 #include "encoder/commands/commands.h"
+#include "encoder/version.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -111,6 +112,7 @@ static bool matches(const option *entry, const char *word, const char **attached
 static bool take_option(const syntax *command, const char *name, char ***next, failure *why) {
     const char *word = *(*next)++, *text;
     if (matches(&help_option, word, &text)) print_help(command, name);
+    if (!strcmp(word, "--version")) puts(VERSION_LINE), exit(fflush(stdout) ? EXIT_CANNOT_RUN : 0);
     suggestion nearest = {.typed = word};
     suggestion_offer(&nearest, help_option.name);
     const option *entry = command->options;

@@ -13,6 +13,7 @@ refused() {
 test_every_help_opens_with_examples() {
     expect 0 "$GLMVIS" --version
     contains stdout 'glmvis 0.'
+    "$GLMVIS" encode --version | cmp - stdout
     expect 0 "$GLMVIS" --help
     local commands command
     commands=$(sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p' stdout)
