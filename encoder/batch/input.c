@@ -107,7 +107,7 @@ static bool read_to_end(contents *file, int descriptor, size_t expected, failure
 static bool read_descriptor(contents *file, input *self, int descriptor, size_t map_from, failure *why) {
     struct stat status;
     if (fstat(descriptor, &status)) return fail(why, "%m");
-    if (S_ISDIR(status.st_mode)) return fail(why, FOLDER_IN_LIST);
+    if (S_ISDIR(status.st_mode)) return fail(why, NOT_A_FILE);
     self->seen = stamp_of(&status);
     if ((size_t)status.st_size > MAX_IMAGE_FILE_BYTES) return fail_as_too_large(why);
     if (self->kind == INPUT_STANDARD || !S_ISREG(status.st_mode) || (size_t)status.st_size < map_from)

@@ -31,7 +31,7 @@ typedef struct {
 
 void input_free(input *self);
 
-#define FOLDER_IN_LIST "it is a folder, and a list names files; try `find -type f`"
+#define NOT_A_FILE "it is a folder, not an image; `find FOLDER -type f` names the files in it"
 
 // `path` without its root and its `.` and `..` parts, so that it stays inside any folder. The caller frees it.
 char *contained_name(const char *path);

@@ -38,7 +38,7 @@ static input named_file(const char *path) {
     const input_kind kind = video_has_extension(path) ? INPUT_VIDEO : INPUT_IMAGE;
     char *name = contained_name(path);
     if (*name) return (input){.path = copy_text(path), .name = name, .kind = kind};
-    return free(name), (input){.path = copy_text(path), .error = copy_text(FOLDER_IN_LIST)};
+    return free(name), (input){.path = copy_text(path), .error = copy_text(NOT_A_FILE)};
 }
 
 typedef struct ancestor {
