@@ -184,6 +184,15 @@ def webp() -> None:
     equals(save("animated.webp", RGBA, save_all=True, append_images=[ImageOps.invert(RGB)]))
     equals(save("exif-6.webp", RGB, exif=exif(6)))
     equals(save("xmp-8.webp", RGB, xmp=XMP))
+    half_black = Image.new("RGB", (64, 64))
+    half_black.paste(RGB.convert("1").resize((64, 8)))
+    equals(save("ends-in-zeros.webp", half_black, lossless=True, method=0, quality=0))
+    assert (FOLDER / "ends-in-zeros.webp").read_bytes().endswith(bytes(40))
+    dithered = RGB.convert("1").convert("RGB")
+    dithered.putalpha(GRAY)
+    for kind, lossless in {"lossy": False, "lossless": True}.items():
+        name = save(f"half-downloaded-{kind}.webp", dithered, lossless=lossless)
+        lines.append(write(name, (FOLDER / name).read_bytes()[:-200] + bytes(200)) + " refused zeros")
 
 
 def tiffs() -> None:

@@ -47,6 +47,27 @@ static bool read_header(image_header *out, span file, failure *why) {
     return true;
 }
 
+// The colours' coded data, without its chunk's header, which would state its length. Only alpha may come before it.
+static span bitstream_of(span chunks) {
+    while (chunks.size && !SPAN_HAS(chunks, 0, "VP8"))
+        chunks = span_from(chunks, 8 + ((size_t)span_little(chunks, 4, 4) + 1) / 2 * 2);
+    return span_part(chunks, 8, span_little(chunks, 4, 4));
+}
+
+// An unfinished download ends in zeros, but so does flat colour. Only the download has zeros that it can do without.
+static bool has_unused_zeros(span coded, uint8_t *pixels, size_t size, int stride) {
+    static const char zeros[32]; // longer than any padding that an encoder might leave
+    return coded.size > sizeof zeros && span_matches(coded, coded.size - sizeof zeros, zeros, sizeof zeros) &&
+           api.WebPDecodeRGBAInto(coded.data, coded.size - sizeof zeros, pixels, size, stride);
+}
+
+static bool decode_frame(uint8_t *pixels, size_t size, int stride, span chunks, failure *why) {
+    if (has_unused_zeros(bitstream_of(chunks), pixels, size, stride))
+        return fail_damaged(why, "WebP", "its end is all zeros");
+    return api.WebPDecodeRGBAInto(chunks.data, chunks.size, pixels, size, stride) ||
+           fail_damaged(why, "WebP", "its pixels cannot be decoded");
+}
+
 static bool paint_first_frame(painter *out, const WebPDemuxer *container, const image_source *source, failure *why) {
     const int width = (int)source->header.width, height = (int)source->header.height;
     WebPIterator frame;
@@ -57,12 +78,12 @@ static bool paint_first_frame(painter *out, const WebPDemuxer *container, const 
     if (!pixels) return fail(why, "out of memory");
     if (frame.width < width || frame.height < height) memset(pixels, 0, size);
 
-    const bool decoded =
-        api.WebPDecodeRGBAInto(frame.fragment.bytes, frame.fragment.size, pixels + corner, size - corner, (int)stride);
+    const span chunks = {frame.fragment.bytes, frame.fragment.size};
+    const bool decoded = decode_frame(pixels + corner, size - corner, (int)stride, chunks, why);
     if (decoded)
         picture_paint(out, &(picture){pixels, stride, width, height, 4}, source->header.orientation, source->options);
     free(pixels);
-    return decoded || fail_damaged(why, "WebP", "its pixels cannot be decoded");
+    return decoded;
 }
 
 static bool decode(painter *out, const image_source *source, failure *why) {
