@@ -235,6 +235,8 @@ def heif() -> None:
         ("animated.avif", "avifenc --min 0 --max 8 rgb.png palette.png", "rgb.png"),
     ]:
         lines.append(f"{run(name, command)} resembles {like} 4")
+    lines.append(run("cropped-alpha.avif", "avifenc --crop 2,4,30,16 rgba.png") + " refused cropped")
+    equals(run("cropped.avif", "avifenc -l --crop 2,4,30,16 --irot 1 rgb.png"), np.rot90(SAMPLES[4:20, 2:32, :3]))
     for kind, command in {"heic": "heif-enc -q 90 dithered.png -o", "avif": "avifenc -l rgb.png"}.items():
         name = run(f"half-downloaded.{kind}", command)
         lines.append(write(name, (FOLDER / name).read_bytes()[:-200] + bytes(200)) + " refused zeros")

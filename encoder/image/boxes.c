@@ -83,33 +83,58 @@ static int apply_property(int orientation, span property) {
     static const uint8_t mirrored[2][9] = {{0, 4, 3, 2, 1, 8, 7, 6, 5},  // top for bottom
                                            {0, 2, 1, 4, 3, 6, 5, 8, 7}}; // left for right
     const uint32_t value = span_big(property, 8, 1);
-    if (SPAN_HAS(property, 4, "clap")) return 0;
+    if (SPAN_HAS(property, 4, "clap")) return CROPPED;
     if (SPAN_HAS(property, 4, "imir")) return mirrored[value & 1][orientation];
     for (uint32_t turn = 0; SPAN_HAS(property, 4, "irot") && turn < (value & 3); turn++)
         orientation = turned_left[orientation];
     return orientation;
 }
 
-int boxes_orientation(span file) {
-    const span meta = find_meta(file), primary_box = find_content(meta, "pitm");
-    const span group = find_content(meta, "iprp"), properties = find_content(group, "ipco");
-    const span links = find_content(group, "ipma");
-    const uint32_t primary = span_big(primary_box, 4, span_big(primary_box, 0, 1) ? 4 : 2);
-    const size_t id_bytes = span_big(links, 0, 1) ? 4 : 2, link_bytes = span_big(links, 3, 1) & 1 ? 2 : 1;
+// An entry is an item's number, a count, and that many places in `properties`, from 1 and under a flag.
+typedef struct {
+    span properties, entries;
+    size_t id_bytes, link_bytes;
+} associations;
 
-    // An entry is an item's number, a count, and that many places in `properties`, from 1 and under a flag.
-    span entry = span_from(links, 8);
-    while (entry.size && span_big(entry, 0, id_bytes) != primary)
-        entry = span_from(entry, id_bytes + 1 + link_bytes * span_big(entry, id_bytes, 1));
+static associations find_associations(span file) {
+    const span group = find_content(find_meta(file), "iprp"), links = find_content(group, "ipma");
+    return (associations){find_content(group, "ipco"), span_from(links, 8), span_big(links, 0, 1) ? 4 : 2,
+                          span_big(links, 3, 1) & 1 ? 2 : 1};
+}
+
+static void next_entry(associations *rest) {
+    const size_t links = span_big(rest->entries, rest->id_bytes, 1);
+    rest->entries = span_from(rest->entries, rest->id_bytes + 1 + links * rest->link_bytes);
+}
+
+static int orientation_of_entry(const associations *at) {
     int orientation = UPRIGHT;
-    for (size_t i = 0; i < span_big(entry, id_bytes, 1); i++) {
-        const uint32_t place =
-            span_big(entry, id_bytes + 1 + i * link_bytes, link_bytes) % (1u << (8 * link_bytes - 1));
-        span property = properties;
-        for (uint32_t skipped = 1; skipped < place; skipped++) property = next_box(property);
+    for (size_t i = 0; i < span_big(at->entries, at->id_bytes, 1); i++) {
+        const uint32_t link = span_big(at->entries, at->id_bytes + 1 + i * at->link_bytes, at->link_bytes);
+        const uint32_t place = link % (1u << (8 * at->link_bytes - 1));
+        span property = at->properties;
+        for (uint32_t skipped = 1; skipped < place && property.size; skipped++) property = next_box(property);
         if (place) orientation = apply_property(orientation, property);
     }
     return orientation;
+}
+
+int boxes_orientation(span file) {
+    const span primary_box = find_content(find_meta(file), "pitm");
+    const uint32_t primary = span_big(primary_box, 4, span_big(primary_box, 0, 1) ? 4 : 2);
+    associations rest = find_associations(file);
+    while (rest.entries.size && span_big(rest.entries, 0, rest.id_bytes) != primary) next_entry(&rest);
+    return orientation_of_entry(&rest);
+}
+
+bool boxes_crop_spares_alpha(span file) {
+    associations rest = find_associations(file);
+    const span auxiliary = find_content(rest.properties, "auxC");
+    if (!SPAN_HAS(auxiliary, 4, "urn:mpeg:mpegB:cicp:systems:auxiliary:alpha") || boxes_orientation(file) != CROPPED)
+        return false;
+    int cropped = 0;
+    for (; rest.entries.size; next_entry(&rest)) cropped += orientation_of_entry(&rest) == CROPPED;
+    return cropped == 1;
 }
 
 void boxes_clear_rotations(uint8_t *file, size_t size) {

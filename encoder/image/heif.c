@@ -111,6 +111,8 @@ static bool read_header(image_header *out, span file, failure *why) {
 
 static bool paint(painter *out, reader *self, const image_source *source, failure *why) {
     if (boxes_have_hole(source->file)) return fail_damaged(why, "HEIC or AVIF", "a part of it is all zeros");
+    if (boxes_crop_spares_alpha(source->file)) // libheif would drop the alpha, or stretch it
+        return fail_unsupported(why, "an AVIF whose colours are cropped and whose alpha is not");
     const bool alpha = api.heif_image_handle_has_alpha_channel(self->primary);
     struct heif_decoding_options *options = api.heif_decoding_options_alloc();
     options->convert_hdr_to_8bit = true;

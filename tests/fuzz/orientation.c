@@ -13,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if ((unsigned)boxes_orientation(all) > 8) abort();
     boxes_are_cut(all);
     boxes_have_hole(all);
+    boxes_crop_spares_alpha(all);
     free(copy);
     return 0;
 }
