@@ -154,6 +154,13 @@ static uint64_t fingerprint_at(const char *path) {
     return fingerprint;
 }
 
+TEST(the_tower_is_found_under_every_prefix_in_use) {
+    static const char *const names[] = {"model.visual.downsample.bias", "visual.downsample.bias",
+                                        "vision_tower.downsample.bias", "vision_model.downsample.bias"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        CHECK(table_claims(names[i]) && table_find(names[i]) == table_find("mm.patch_merger.bias"), "%s", names[i]);
+}
+
 TEST(the_table_has_the_published_size) {
     size_t bytes = 0;
     for (int i = 0; i < table_count(OFFICIAL_DEPTH); i++)

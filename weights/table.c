@@ -87,7 +87,7 @@ int table_count(int depth) { return OUTER_TENSORS + depth * BLOCK_TENSORS; }
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
 
 static const char *after_prefix(const char *stored_name) {
-    static const char *const prefixes[] = {OFFICIAL_PREFIX, "visual.", "vision_tower."};
+    static const char *const prefixes[] = {OFFICIAL_PREFIX, "visual.", "vision_tower.", "vision_model."};
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (starts_with(stored_name, prefixes[i])) return stored_name + strlen(prefixes[i]);
     return NULL;
