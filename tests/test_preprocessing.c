@@ -95,8 +95,7 @@ TEST(patches_equal_transformers) { for_each_golden("tests/golden/patches.txt", 7
 
 static void check_sampling(const double *row) {
     sampling chosen;
-    failure why;
-    CHECK(sampling_choose(&chosen, (int)row[0], row[1], row[2], (int)row[3], &why), "%s", why.text);
+    sampling_choose(&chosen, (int)row[0], row[1], row[2], (int)row[3]);
     CHECK(chosen.count == row[4] && crc32(0, (const Bytef *)chosen.frames, chosen.count * sizeof(int)) == (uLong)row[5],
           "%g frames at %g a second, sampled at %g up to %g: %d frames differ", row[0], row[1], row[2], row[3],
           chosen.count);
@@ -135,10 +134,6 @@ TEST(budgets_past_the_limits_are_refused) {
           "a huge least budget passes");
     CHECK(!layout_choose(&out, 16000, 12000, 2, 16, 240000, &why), "a canvas over the largest batch passes");
     CHECK(!layout_choose(&out, 64, 64, 40, 1, 19, &why) && strstr(why.text, "at least 20"), "20 pairs fit 19 tokens");
-    sampling chosen;
-    CHECK(sampling_choose(&chosen, 100000, 30, 2, MAX_SAMPLED_FRAMES, &why) && chosen.count == MAX_SAMPLED_FRAMES,
-          "the limit is refused");
-    CHECK(!sampling_choose(&chosen, 100000, 30, 2, MAX_SAMPLED_FRAMES + 1, &why), "too many frames pass");
 }
 
 TEST(the_fastest_resize_equals_the_portable_one) {

@@ -3,6 +3,7 @@
 #include "encoder/batch/inputs.h"
 #include "encoder/commands/shared_options.h"
 #include "encoder/output/format.h"
+#include "encoder/video/sampling.h"
 
 typedef struct {
     engine_options engine;
@@ -38,7 +39,7 @@ bool parse_shard(const option *self, const char *text, failure *why);  // shard
     FLAG_OPTION(NULL, "--videos", &(r)->sources.videos, "also take the videos in folders"), \
     CUSTOM_OPTION(NULL, "--frames", "FOLDER", parse_input, &(r)->sources.frames, "encode a folder of frames as one video"), \
     NUMBER_OPTION("--fps", &(r)->how.video.fps, 0.001, 1000, "frames sampled from each second of a video (default: 2)"), \
-    INTEGER_OPTION("--max-frames", &(r)->how.video.max_frames, 1, 1000000, \
+    INTEGER_OPTION("--max-frames", &(r)->how.video.max_frames, 1, MAX_SAMPLED_FRAMES, \
                    "the most frames sampled from a video (default: 2048)"), \
     ENGINE_OPTIONS(&(r)->engine)
 // clang-format on

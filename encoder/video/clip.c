@@ -99,9 +99,8 @@ static void close_clip(frame_source *source) {
 
 static bool plan(clip *self, const video_options *options, failure *why) {
     const clip_facts *facts = &self->facts;
-    if (!probe_clip(&self->facts, self->path, why) ||
-        !sampling_choose(&self->chosen, facts->frames, facts->fps, options->fps, options->max_frames, why))
-        return false;
+    if (!probe_clip(&self->facts, self->path, why)) return false;
+    sampling_choose(&self->chosen, facts->frames, facts->fps, options->fps, options->max_frames);
     // The processor repeats the last of an odd count as it samples, so that the repeat shares the budget.
     const int count = self->source.count = self->chosen.count;
     const bool turned = orientation_swaps_axes(facts->orientation);

@@ -26,15 +26,11 @@ static void take_intervals(sampling *out, int total, double clip_fps, double fps
     }
 }
 
-bool sampling_choose(sampling *out, int total, double clip_fps, double fps, int max_frames, failure *why) {
+void sampling_choose(sampling *out, int total, double clip_fps, double fps, int max_frames) {
     const int wanted = (int)fmin(total / clip_fps * fps, max_frames);
-    if (wanted > MAX_SAMPLED_FRAMES)
-        return fail(why, "%d frames is past the limit of %d from one clip; lower --fps or --max-frames", wanted,
-                    MAX_SAMPLED_FRAMES);
     take_intervals(out, total, clip_fps, fps, wanted);
     if (total < wanted || out->count > wanted)
         spread(out, 0, total - 1, wanted);
     else if (out->count < wanted)
         spread(out, 0, out->frames[out->count - 1], wanted);
-    return true;
 }

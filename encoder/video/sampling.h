@@ -1,6 +1,5 @@
 // Which frames of a clip transformers' video processor takes.
 #pragma once
-#include "kernels/base/failure.h"
 
 // The choice must fit in one argument of ffmpeg, which Linux holds to 128 KB.
 enum { MAX_SAMPLED_FRAMES = 4096, MAX_CLIP_FRAMES = 9999999 };
@@ -11,4 +10,5 @@ typedef struct {
 } sampling;
 
 // Of a clip of `total` frames at `clip_fps`. Where the processor would take none, this takes the first.
-bool sampling_choose(sampling *out, int total, double clip_fps, double fps, int max_frames, failure *why);
+// `max_frames` is at most MAX_SAMPLED_FRAMES.
+void sampling_choose(sampling *out, int total, double clip_fps, double fps, int max_frames);

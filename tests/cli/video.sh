@@ -98,6 +98,8 @@ test_the_most_frames_fit_ffmpeg() {
     SIZE=16x16 clip a.mkv 4200 2 -c:v ffv1
     "$GLMVIS" encode --stage patches -f raw a.mkv --max-frames 4096 | wc -c >size
     equal "$(<size)" $((2048 * 4 * 1176 * 4))
+    expect 2 "$GLMVIS" encode --stage patches a.mkv --max-frames 4097
+    contains stderr 4096
 }
 
 test_any_name_is_only_a_name() {
