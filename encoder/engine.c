@@ -51,6 +51,8 @@ engine *engine_start(const engine_options *options, failure *why) {
     if (pthread_create(&self->starter, NULL, start_device, self))
         return free(self), fail(why, "cannot start a thread; raise the limit on processes (ulimit -u)"), NULL;
     self->source = weights_open(options->model, why);
+    if (self->source && options->uses_default_budget && !weights_check_default_budget(self->source, why))
+        weights_close(self->source), self->source = NULL;
     if (self->source && weights_are_stand_in(self->source))
         say("%s holds stand-in weights: the embeddings are for tests and timing only", weights_path(self->source));
     reach(self, WEIGHTS_TRIED);

@@ -6,6 +6,7 @@
 typedef struct {
     const char *model; // as weights_open takes it
     tower_options tower;
+    bool uses_default_budget; // then weights that state another are refused
 } engine_options;
 
 typedef struct engine engine;

@@ -132,8 +132,9 @@ static void expect_tower(const char *path) {
         const tensor *found = table_tensor(tower, &table_entries()[right]);
         if (!row_is_right(found, right, 0) || !row_is_right(found, right, found->rows - 1)) break;
     }
-    const bool is_stand_in = weights_are_stand_in(opened);
+    const bool is_stand_in = weights_are_stand_in(opened), has_defaults = weights_check_default_budget(opened, &why);
     weights_close(opened);
+    CHECK(has_defaults, "%s", why.text);
     CHECK(right == TENSORS, "%s: %s has other values", path, table_entries()[right].name);
     CHECK(!is_stand_in, "%s is not marked as a stand-in", path);
 }
@@ -141,8 +142,9 @@ static void expect_tower(const char *path) {
 static void expect_refusal(const char *path, const char *cause) {
     failure why;
     weights *opened = weights_open(path, &why);
+    const bool accepted = opened && weights_check_default_budget(opened, &why);
     weights_close(opened);
-    CHECK(!opened, "%s was accepted; expected: %s", path, cause);
+    CHECK(!accepted, "%s was accepted; expected: %s", path, cause);
     CHECK(strstr(why.text, cause) && strstr(why.text, folder), "expected the path and '%s' in: %s", cause, why.text);
 }
 
@@ -312,6 +314,7 @@ TEST(settings_in_a_checkpoint_are_never_ignored) {
         {"processor_config.json", "{\"image_processor\": {\"image_std\": [0.5, 0.5, 0.5]}}",
          "image_std to [0.5,0.5,0.5]"},
         {"processor_config.json", "{\"video_processor\": {\"fps\": 1}}", "fps to 1"},
+        {"processor_config.json", "{\"video_processor\": {\"max_image_tokens\": 8000}}", "max_image_tokens to 8000"},
         {"preprocessor_config.json", "{\"max_image_tokens\": 4096}", "max_image_tokens to 4096"},
     };
     empty_folder();

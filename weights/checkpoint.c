@@ -1,7 +1,6 @@
 #include "weights/checkpoint.h"
 
 #include "kernels/base/mapping.h"
-#include "weights/settings.h"
 #include "weights/table.h"
 
 #include <stdio.h>
@@ -28,14 +27,14 @@ bool checkpoint_read_json(cJSON **out, const char *folder, const char *name, fai
     return fail(why, "%s: this is not a JSON object in UTF-8; repair it, or download it again", path.text);
 }
 
-bool checkpoint_check_settings(const char *folder, int *depth, bool *stand_in, failure *why) {
+bool checkpoint_check_settings(const char *folder, stated_settings *stated, failure *why) {
     static const char *const names[] = {"config.json", "processor_config.json", "preprocessor_config.json"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         cJSON *config;
         if (!checkpoint_read_json(&config, folder, names[i], why)) return false;
         const bool accepted =
-            i == 0 ? settings_check_config(config, depth, why) : settings_check_processor(config, why);
-        *stand_in |= cJSON_HasObjectItem(config, STAND_IN_KEY);
+            i == 0 ? settings_check_config(config, stated, why) : settings_check_processor(config, stated, why);
+        stated->stand_in |= cJSON_HasObjectItem(config, STAND_IN_KEY);
         cJSON_Delete(config);
         if (!accepted) return fail(why, "%s: %s", path_in(folder, names[i]).text, why->text);
     }

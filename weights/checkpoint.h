@@ -1,6 +1,6 @@
 // The files of a checkpoint folder beside the weights: its settings and its index of shards.
 #pragma once
-#include "kernels/base/failure.h"
+#include "weights/settings.h"
 
 #include <cjson/cJSON.h>
 #include <limits.h>
@@ -17,8 +17,8 @@ file_path path_in(const char *folder, const char *name);
 // Sets *out to the parsed object, or to NULL if there is no such file. The failure names the file.
 bool checkpoint_read_json(cJSON **out, const char *folder, const char *name, failure *why);
 
-// Checks whichever settings files the folder has. Sets *depth if they state one, and *stand_in if they are so marked.
-bool checkpoint_check_settings(const char *folder, int *depth, bool *stand_in, failure *why);
+// Checks whichever settings files the folder has.
+bool checkpoint_check_settings(const char *folder, stated_settings *stated, failure *why);
 
 // Sets *out to an object whose keys are the shards that hold the tower, or to NULL if the folder has no index.
 // Each is a plain file name.

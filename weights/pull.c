@@ -159,12 +159,10 @@ static bool record_commit(const pull *self, failure *why) {
 }
 
 static bool fetch_all(pull *self, failure *why) {
-    int depth = 0;
-    bool stand_in = false;
     // The settings come first, so that a checkpoint that glmvis would refuse costs no gigabyte.
     return fetch(self, INDEX_FILE, false, why) && fetch(self, "config.json", false, why) &&
            fetch(self, "processor_config.json", true, why) &&
-           checkpoint_check_settings(self->snapshot.text, &depth, &stand_in, why) && fetch_shards(self, why) &&
+           checkpoint_check_settings(self->snapshot.text, &(stated_settings){0}, why) && fetch_shards(self, why) &&
            record_commit(self, why);
 }
 

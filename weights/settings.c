@@ -13,7 +13,7 @@ typedef enum { IN_CONFIG, IN_PROCESSOR, IN_DS4, IN_MMPROJ, SOURCES } source;
 
 typedef struct {
     const char *keys[SOURCES];
-    enum { NUMBER, TRUTH, TEXT, COLOUR, ABSENT, HARMLESS } kind;
+    enum { NUMBER, BUDGET, TRUTH, TEXT, COLOUR, ABSENT, HARMLESS } kind;
     float colour[3];
     double number;
     const char *text;
@@ -43,10 +43,10 @@ static const setting settings[] = {
     {{[IN_MMPROJ] = "has_vision_encoder"},                                             TRUTH, .number = true},
     {{NULL, "image_mean", "image.mean", "vision.image_mean"},                          COLOUR, .colour = PIXEL_MEAN},
     {{NULL, "image_std", "image.std", "vision.image_std"},                             COLOUR, .colour = PIXEL_STD},
-    {{NULL, "min_image_tokens", "image.min_tokens"},                                   NUMBER, .number = DEFAULT_MIN_TOKENS},
-    {{NULL, "max_image_tokens", "image.max_tokens"},                                   NUMBER, .number = DEFAULT_MAX_TOKENS},
-    {{[IN_MMPROJ] = "vision.image_min_pixels"},                  NUMBER, .number = DEFAULT_MIN_TOKENS * TOKEN_PIXELS},
-    {{[IN_MMPROJ] = "vision.image_max_pixels"},                  NUMBER, .number = DEFAULT_MAX_TOKENS * TOKEN_PIXELS},
+    {{NULL, "min_image_tokens", "image.min_tokens"},                                   BUDGET, .number = DEFAULT_MIN_TOKENS},
+    {{NULL, "max_image_tokens", "image.max_tokens"},                                   BUDGET, .number = DEFAULT_MAX_TOKENS},
+    {{[IN_MMPROJ] = "vision.image_min_pixels"},                  BUDGET, .number = DEFAULT_MIN_TOKENS * TOKEN_PIXELS},
+    {{[IN_MMPROJ] = "vision.image_max_pixels"},                  BUDGET, .number = DEFAULT_MAX_TOKENS * TOKEN_PIXELS},
     {{NULL, "patch_expand_factor"},                                                    NUMBER, .number = 1},
     {{NULL, "resample"},                                                               NUMBER, .number = BICUBIC},
     {{NULL, "rescale_factor"},                                                         NUMBER, .number = 1. / 255},
@@ -85,7 +85,8 @@ static bool is_number(const cJSON *value, double expected) {
 
 static bool agrees(const setting *rule, const cJSON *value) {
     switch (rule->kind) {
-    case NUMBER: return is_number(value, rule->number);
+    case NUMBER:
+    case BUDGET: return is_number(value, rule->number);
     case TRUTH: return rule->number != 0 ? cJSON_IsTrue(value) : cJSON_IsFalse(value);
     case TEXT: return cJSON_IsString(value) && strcmp(value->valuestring, rule->text) == 0;
     case COLOUR:
@@ -110,6 +111,15 @@ static bool check(const setting *rule, const cJSON *value, failure *why) {
     return !value || agrees(rule, value) || refuse(rule, value, why);
 }
 
+// Another token budget is only noted, since options can replace it.
+static bool check_or_note(const setting *rule, const cJSON *value, stated_settings *stated, failure *why) {
+    if (rule->kind != BUDGET) return check(rule, value, why);
+    if (cJSON_IsNumber(value) && !agrees(rule, value))
+        snprintf(stated->other_budget, sizeof stated->other_budget, "%.60s to %.10g", value->string,
+                 value->valuedouble);
+    return true;
+}
+
 static const setting *find(source from, const char *key) {
     for (const setting *rule = settings; rule < settings + SETTINGS; rule++)
         if (rule->keys[from] && strcmp(rule->keys[from], key) == 0) return rule;
@@ -125,10 +135,11 @@ static bool check_number(const cJSON *object, const char *key, double expected, 
 }
 
 // All of them but `spared`. transformers, the authority on these files, gives other keys no meaning.
-static bool check_known_keys(source from, const cJSON *object, const char *spared, failure *why) {
+static bool check_known_keys(source from, const cJSON *object, const char *spared, stated_settings *stated,
+                             failure *why) {
     for (const setting *rule = settings; rule < settings + SETTINGS; rule++) {
         const char *key = rule->keys[from];
-        if (key && strcmp(key, spared) != 0 && !check(rule, member(object, key), why)) return false;
+        if (key && strcmp(key, spared) != 0 && !check_or_note(rule, member(object, key), stated, why)) return false;
     }
     return true;
 }
@@ -147,24 +158,27 @@ static bool check_rotation(const cJSON *object, failure *why) {
             check(&(setting){.kind = TEXT, .text = "axial"}, type, why));
 }
 
-bool settings_check_config(const cJSON *config, int *depth, failure *why) {
+bool settings_check_config(const cJSON *config, stated_settings *stated, failure *why) {
     const char *type = cJSON_GetStringValue(member(config, "model_type"));
     if (type && strncmp(type, MODEL_TYPE, strlen(MODEL_TYPE)) != 0)
         return fail(why,
                     "this is another model, of type %.100s; `glmvis pull` fetches the tower of " OFFICIAL_REPOSITORY,
                     type);
     const cJSON *vision = member(config, "vision_config");
-    return check_known_keys(IN_CONFIG, vision, "", why) && check_number(vision, "num_attention_heads", HEADS, why) &&
+    return check_known_keys(IN_CONFIG, vision, "", stated, why) &&
+           check_number(vision, "num_attention_heads", HEADS, why) &&
            (cJSON_IsNull(member(vision, "head_dim")) || check_number(vision, "head_dim", HEAD_WIDTH, why)) &&
            check_rotation(vision, why) && check_rotation(member(vision, "rope_parameters"), why) &&
-           check_rotation(member(vision, "rope_scaling"), why) && read_depth(depth, member(vision, "depth"), why);
+           check_rotation(member(vision, "rope_scaling"), why) &&
+           read_depth(&stated->depth, member(vision, "depth"), why);
 }
 
-bool settings_check_processor(const cJSON *config, failure *why) {
+bool settings_check_processor(const cJSON *config, stated_settings *stated, failure *why) {
+    static const setting video_budget = {.kind = BUDGET, .number = DEFAULT_VIDEO_MAX_TOKENS};
     const cJSON *image = member(config, "image_processor"), *video = member(config, "video_processor");
-    return check_known_keys(IN_PROCESSOR, image ? image : config, "", why) &&
-           check_known_keys(IN_PROCESSOR, video, "max_image_tokens", why) &&
-           check_number(video, "max_image_tokens", DEFAULT_VIDEO_MAX_TOKENS, why) &&
+    return check_known_keys(IN_PROCESSOR, image ? image : config, "", stated, why) &&
+           check_known_keys(IN_PROCESSOR, video, "max_image_tokens", stated, why) &&
+           check_or_note(&video_budget, member(video, "max_image_tokens"), stated, why) &&
            check_number(video, "fps", DEFAULT_FPS, why);
 }
 
@@ -196,7 +210,7 @@ static bool check_architecture(const char *architecture, const cJSON *metadata, 
                 projector ? projector : "unnamed");
 }
 
-bool settings_check_gguf(const cJSON *metadata, int *depth, failure *why) {
+bool settings_check_gguf(const cJSON *metadata, stated_settings *stated, failure *why) {
     const char *architecture = cJSON_GetStringValue(member(metadata, "general.architecture"));
     if (!check_architecture(architecture, metadata, why)) return false;
     const source from = strcmp(architecture, "clip") == 0 ? IN_MMPROJ : IN_DS4;
@@ -205,8 +219,9 @@ bool settings_check_gguf(const cJSON *metadata, int *depth, failure *why) {
         if (strncmp(value->string, architecture, length) != 0 || value->string[length] != '.') continue;
         // GGUF has no one authority, so a key of the architecture that is not known here may change the result.
         const setting *rule = find(from, value->string + length + 1);
-        if (!check(rule ? rule : &(setting){.kind = ABSENT}, value, why)) return false;
+        if (!check_or_note(rule ? rule : &(setting){.kind = ABSENT}, value, stated, why)) return false;
     }
-    return read_depth(
-        depth, member(metadata, from == IN_DS4 ? "glm5-next-vision.block_count" : "clip.vision.block_count"), why);
+    return read_depth(&stated->depth,
+                      member(metadata, from == IN_DS4 ? "glm5-next-vision.block_count" : "clip.vision.block_count"),
+                      why);
 }

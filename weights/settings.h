@@ -7,11 +7,18 @@
 // The key, in config.json and in a safetensors header, that marks stand-in weights.
 #define STAND_IN_KEY "glmvis_synthetic"
 
-// The failures give the cause; the caller adds the file's name. *depth is set if the file states one.
-bool settings_check_config(const cJSON *config, int *depth, failure *why);
+// What the files may state as they please. Starts as zeros.
+typedef struct {
+    int depth;
+    bool stand_in;
+    char other_budget[96]; // "KEY to VALUE", of a token budget that is not the default
+} stated_settings;
+
+// The failures give the cause; the caller adds the file's name.
+bool settings_check_config(const cJSON *config, stated_settings *stated, failure *why);
 // Takes processor_config.json or preprocessor_config.json.
-bool settings_check_processor(const cJSON *config, failure *why);
-bool settings_check_gguf(const cJSON *metadata, int *depth, failure *why);
+bool settings_check_processor(const cJSON *config, stated_settings *stated, failure *why);
+bool settings_check_gguf(const cJSON *metadata, stated_settings *stated, failure *why);
 
 // The config.json of a tower of `depth` blocks.
 cJSON *settings_config(int depth);

@@ -31,8 +31,7 @@ struct weights {
     char *path;
     weight_file *files;
     assembly parts;
-    int stated_depth; // 0 if no settings state one
-    bool stand_in;
+    stated_settings stated;
     pthread_mutex_t hashing;
     char fingerprint[17];
 };
@@ -57,13 +56,13 @@ static bool add_file(weights *self, const char *path, bool in_folder, failure *w
         return mapping_close(&file->bytes), true;
     container *contents = &file->contents;
     if (!mapped || !container_parse(contents, file->bytes.bytes, file->bytes.size, why) ||
-        (contents->is_gguf && !settings_check_gguf(contents->metadata, &self->stated_depth, why))) {
+        (contents->is_gguf && !settings_check_gguf(contents->metadata, &self->stated, why))) {
         fail(in_folder ? &file->unreadable : why, "%s: %s", path, why->text);
         return in_folder;
     }
-    self->stand_in |= cJSON_HasObjectItem(contents->metadata, STAND_IN_KEY);
+    self->stated.stand_in |= cJSON_HasObjectItem(contents->metadata, STAND_IN_KEY);
     if (!assembly_add(&self->parts, contents, file->path, why)) return fail(why, "%s: %s", path, why->text);
-    if (contents->is_gguf && !self->stated_depth) self->stated_depth = self->parts.tower.depth; // it is never a shard
+    if (contents->is_gguf && !self->stated.depth) self->stated.depth = self->parts.tower.depth; // it is never a shard
     return true;
 }
 
@@ -106,10 +105,10 @@ static bool check_shards(const weights *self, failure *why) {
 }
 
 static bool check_complete(const weights *self, bool is_folder, failure *why) {
-    const int found_depth = self->parts.tower.depth, depth = self->stated_depth ? self->stated_depth : found_depth;
+    const int found_depth = self->parts.tower.depth, depth = self->stated.depth ? self->stated.depth : found_depth;
     const char *missing = assembly_missing(&self->parts, depth ? depth : 1);
     // Without a stated depth, a lost shard with the last blocks would look like a shallower tower.
-    const bool is_in_doubt = missing || (!self->stated_depth && depth != OFFICIAL_DEPTH);
+    const bool is_in_doubt = missing || (!self->stated.depth && depth != OFFICIAL_DEPTH);
     if (is_folder && is_in_doubt && !check_shards(self, why)) return false;
     if (!self->files)
         return fail(why, "%s: this folder has no .safetensors or .gguf file; `glmvis pull` fetches the weights",
@@ -133,7 +132,7 @@ static bool check_complete(const weights *self, bool is_folder, failure *why) {
 
 static bool add_folder(weights *self, failure *why) {
     return add_matching(self, "*.safetensors", why) && (self->parts.count || add_matching(self, "*.gguf", why)) &&
-           checkpoint_check_settings(self->path, &self->stated_depth, &self->stand_in, why);
+           checkpoint_check_settings(self->path, &self->stated, why);
 }
 
 // A shard that still has its name in a checkpoint is governed by the settings beside it.
@@ -142,7 +141,7 @@ static bool add_lone_file(weights *self, failure *why) {
     char *folder = copy_text(self->path);
     const char *slash = strrchr(self->path, '/');
     const bool accepted = fnmatch("model*.safetensors", slash ? slash + 1 : self->path, 0) != 0 ||
-                          checkpoint_check_settings(dirname(folder), &self->stated_depth, &self->stand_in, why);
+                          checkpoint_check_settings(dirname(folder), &self->stated, why);
     free(folder);
     return accepted;
 }
@@ -171,7 +170,7 @@ static bool try_cached(const char *path, void *context) {
     cache_candidates *candidates = context;
     failure why;
     weights *self = open_path(path, &why);
-    if (self && !self->stand_in) return candidates->found = self, true;
+    if (self && !self->stated.stand_in) return candidates->found = self, true;
     if (self) fail(&why, "%s: these are stand-in weights, which are used only when -m names them", path);
     weights_close(self);
     if (!candidates->first_refusal.text[0]) candidates->first_refusal = why;
@@ -217,7 +216,14 @@ void weights_close(weights *self) {
 
 const model *weights_model(const weights *self) { return &self->parts.tower; }
 const char *weights_path(const weights *self) { return self->path; }
-bool weights_are_stand_in(const weights *self) { return self->stand_in; }
+bool weights_are_stand_in(const weights *self) { return self->stated.stand_in; }
+
+bool weights_check_default_budget(const weights *self, failure *why) {
+    return !self->stated.other_budget[0] || fail(why,
+                                                 "%s: it sets %s, which is not glmvis's default; say which budget you "
+                                                 "want, with both --min-tokens and --max-tokens",
+                                                 self->path, self->stated.other_budget);
+}
 
 const char *weights_fingerprint(weights *self) {
     pthread_mutex_lock(&self->hashing);

@@ -14,6 +14,9 @@ const model *weights_model(const weights *self);
 const char *weights_path(const weights *self);
 bool weights_are_stand_in(const weights *self);
 
+// For a run that leaves part of its token budget to the defaults: fails if the files state another.
+bool weights_check_default_budget(const weights *self, failure *why);
+
 // 16 hex digits, equal for equal values in any layout. The first call reads every tensor, on several threads.
 // Any thread may call it.
 const char *weights_fingerprint(weights *self);

@@ -49,6 +49,7 @@ bool request_complete(request *self, char **operands, int count, failure *why) {
     settings *how = &self->how;
     self->sources.operands = operands;
     self->sources.operand_count = count;
+    self->engine.uses_default_budget = !how->image.min_tokens || !how->image.max_tokens;
     how->video.image = how->image;
     if (!how->video.image.max_tokens)
         how->video.image.max_tokens = MAX(DEFAULT_VIDEO_MAX_TOKENS, how->image.min_tokens);

@@ -51,6 +51,7 @@ int command_view(int argc, char **argv) {
     options_parse(&command, argc, argv);
     failure why;
     if (!path) return say("view needs a file to write: add -o map.png"), EXIT_CANNOT_RUN;
+    wanted.uses_default_budget = !image.min_tokens || !image.max_tokens;
     if (!image_options_complete(&image, &why) || !map_check_path(path, argv[0], &why)) return cannot_run(&why);
     engine *running = engine_start(&wanted, &why);
     if (!running) return cannot_run(&why);

@@ -47,6 +47,17 @@ test_a_stopped_run_leaves_no_file() {
     equal "$(ls -A weights)" ""
 }
 
+test_another_budget_in_the_settings_needs_the_options() {
+    mkdir weights
+    ln -s "$(stand_in)"/* weights
+    echo '{"image_processor": {"max_image_tokens": 2048}}' >weights/processor_config.json
+    picture a.ppm 28 28
+    expect 2 "$GLMVIS" encode -m weights a.ppm -o a.npy --min-tokens 1
+    contains stderr "max_image_tokens to 2048"
+    expect 2 "$GLMVIS" view -m weights a.ppm -o map.png
+    expect 0 "$GLMVIS" encode -m weights a.ppm -o a.npy --min-tokens 1 --max-tokens 2048
+}
+
 test_a_depth_out_of_range_is_refused() {
     expect 2 "$GLMVIS" synth weights --depth 0
     expect 2 "$GLMVIS" synth weights --depth 65

@@ -18,8 +18,7 @@ static inline bool container_is_handled(const uint8_t *file, size_t size) {
         end = stored->offset + stored->bytes;
     }
     if (parsed) { // the next readers of the same header, for the sanitizers to watch
-        int depth = 0;
-        if (contents.is_gguf) settings_check_gguf(contents.metadata, &depth, &why);
+        if (contents.is_gguf) settings_check_gguf(contents.metadata, &(stated_settings){0}, &why);
         assembly *parts = calloc(1, sizeof *parts);
         if (assembly_add(parts, &contents, "file", &why)) sound &= assembly_missing(parts, 1) != NULL;
         free(parts);
