@@ -18,6 +18,9 @@ static _Thread_local size_t largest_block;
 #define STBI_REALLOC(block, size) ((size_t)(size) <= largest_block ? realloc(block, size) : NULL)
 #define STBI_FREE free
 #pragma GCC diagnostic ignored "-Wunused-function"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" // a false alarm of GCC 14, in stb_image's colour keys
+#endif
 #include <stb/stb_image.h>
 
 typedef struct {
