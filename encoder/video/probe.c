@@ -5,6 +5,7 @@
 #include "encoder/image/orientation.h"
 #include "encoder/video/ffmpeg.h"
 #include "encoder/video/sampling.h"
+#include "kernels/base/mapping.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,6 +19,8 @@ typedef struct {
     double shown_at, decoded_at, duration; // of the packet being read
     double packets, start, last, end;
     bool rough_times; // some packet tells when it is decoded, but not when it is shown
+    bool past_packets;
+    double stated_seconds; // of the whole file, by its header
 } report;
 
 // If the line starts with `key`, reads up to `count` numbers from it. "N/A" leaves them alone.
@@ -49,7 +52,8 @@ static void count_packet(report *self, const char *flags) {
 static void read_line(report *self, const char *line) {
     read_numbers(&self->shown_at, 1, line, "pts=");
     read_numbers(&self->decoded_at, 1, line, "dts=");
-    read_numbers(&self->duration, 1, line, "duration=");
+    self->past_packets |= strcmp(line, "[FORMAT]\n") == 0;
+    read_numbers(self->past_packets ? &self->stated_seconds : &self->duration, 1, line, "duration=");
     if (strncmp(line, "flags=", 6) == 0) count_packet(self, line + 6);
     read_numbers(&self->width, 1, line, "width=");
     read_numbers(&self->height, 1, line, "height=");
@@ -62,7 +66,7 @@ static void read_line(report *self, const char *line) {
 }
 
 static bool ask(report *out, const char *path, bool decode, failure *why) {
-    static const char entries[] = "packet=pts,dts,duration,flags:stream_side_data=displaymatrix:"
+    static const char entries[] = "packet=pts,dts,duration,flags:stream_side_data=displaymatrix:format=duration:"
                                   "stream=width,height,time_base,avg_frame_rate,field_order,nb_read_frames";
     const char *arguments[] = {
         "-select_streams", "V:0", "-show_entries", entries, decode ? "-count_frames" : NULL, "-threads", "0", NULL};
@@ -93,12 +97,28 @@ static double average_rate(const report *in, double frames) {
     return fabs(stated_ticks - ticks) < leeway ? stated : frames * in->tick[1] / (ticks * in->tick[0]);
 }
 
+// The readers of AVI, FLV and ASF pass over the zeros that an unfinished download ends in. A whole file may end in
+// zeros, or have sound that outlasts its picture, so it takes both signs.
+static bool is_unfinished(const report *in, const char *path) {
+    static const char zeros[4096];
+    const double seconds = (in->end - in->start) * in->tick[0] / in->tick[1];
+    mapping file;
+    failure ignored;
+    if (!(in->stated_seconds > seconds + 1) || !mapping_open(&file, path, &ignored)) return false;
+    const bool ends_in_zeros =
+        span_matches((span){file.bytes, file.size}, file.size - sizeof zeros, zeros, sizeof zeros);
+    mapping_close(&file);
+    return ends_in_zeros;
+}
+
 bool probe_clip(clip_facts *out, const char *path, failure *why) {
     report found;
     // An interlaced clip may have a packet for each field, so its frames are counted by decoding.
     if (!ask(&found, path, false, why) || (found.interlaced && !ask(&found, path, true, why))) return false;
     const double frames = found.interlaced ? found.decoded_frames : found.packets, fps = average_rate(&found, frames);
     if (frames < 1 || found.width < 1 || found.height < 1) return fail(why, "the file holds no video frames");
+    if (is_unfinished(&found, path))
+        return fail(why, "the video is cut short, and ends in zeros; copy or download it again");
     if (!(fps > 0 && isfinite(fps))) return fail(why, "the video has no frame rate; convert it to MP4");
     if (frames > MAX_CLIP_FRAMES)
         return fail(why, "the video is past the limit of %d frames; split it", MAX_CLIP_FRAMES);

@@ -131,6 +131,20 @@ test_cut_and_damaged_clips_are_refused() {
     refused sound.mp4 "no video frames"
 }
 
+test_a_download_that_ends_in_zeros_is_refused() {
+    local file size
+    for file in a.avi a.flv a.wmv; do
+        clip "$file" 120 30
+        size=$(stat -c %s "$file")
+        cp "$file" "padded-$file"
+        truncate -s +8192 "padded-$file"
+        expect 0 "$GLMVIS" encode --stage patches "padded-$file" -o padded.npy
+        truncate -s $((size / 2)) "$file"
+        truncate -s "$size" "$file"
+        refused "$file" "ends in zeros"
+    done
+}
+
 test_missing_ffmpeg_is_named() {
     echo clip >a.mp4
     expect 1 env PATH=/nonexistent "$GLMVIS" encode --stage patches a.mp4
