@@ -81,7 +81,7 @@ def compare_exact(glmvis: Program, names: list[str], seconds: float) -> None:
 def compare_half(glmvis: Program, names: list[str], seconds: float) -> list[Row]:
     exact, stock = (reference.load(glmvis.checkpoint, dtype, "cuda") for dtype in (torch.float32, torch.bfloat16))
     tuned = peers.Tuned(stock)
-    times, errors, steps, cudnn_ms = [], [], [], []
+    times, errors, steps, with_cudnn = [], [], [], []
     for name in names:
         width, height, images = WORKLOADS[name]
         image = picture(width, height)
@@ -89,7 +89,7 @@ def compare_half(glmvis: Program, names: list[str], seconds: float) -> list[Row]
         runs: dict[str, Callable[[], torch.Tensor]]
         runs = {"transformers": partial(reference.embed, stock, *batch), "Tuned PyTorch": tuned.capture(*batch)}
         times.append({"Workload": name} | {peer: peers.median_ms(run, seconds) for peer, run in runs.items()})
-        cudnn_ms.append(peers.cudnn_attention_ms(runs["Tuned PyTorch"]))
+        with_cudnn.append(runs["Tuned PyTorch"])
         steps.append(bench(glmvis, [name], seconds, "--profile")[0])
         times[-1]["glmvis"] = steps[-1]["ms"]
 
@@ -106,7 +106,8 @@ def compare_half(glmvis: Program, names: list[str], seconds: float) -> list[Row]
 
     mixed = "+".join(f"{width}x{height}x1" for width, height in MIXED_SIZES)
     batch = packed([picture(*size) for size in MIXED_SIZES], torch.bfloat16)
-    cudnn_ms.append(peers.cudnn_attention_ms(partial(reference.embed, stock, *batch)))
+    with_cudnn.append(partial(reference.embed, stock, *batch))
+    cudnn_ms = [peers.cudnn_attention_ms(run) for run in with_cudnn]  # last, as the profiler slows later launches
     bounded = [row["steps"]["attention"] for row in steps + bench(glmvis, [mixed], seconds, "--profile")]
     general = bench(glmvis, [*names, mixed], seconds / 2, "--profile", "--kernels", "general")
     print_table([
