@@ -141,7 +141,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"default: {' '.join(WORKLOADS)}")
     add_program_options(parser)
     parser.add_argument("--exact", action="store_true", help="compare in float32")
-    parser.add_argument("--seconds", type=float, default=1.5, help="how long to repeat each (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=1.5, help="how long to time each (default: %(default)s)")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also sweep the sizes, and draw both")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):

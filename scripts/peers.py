@@ -19,9 +19,11 @@ Weights = dict[str, Tensor]
 
 
 def median_ms(run: Callable[[], object], seconds: float) -> float:
-    """Runs back to back, as `glmvis bench` does, so that the card is at its sustained clock."""
-    run()
-    torch.cuda.synchronize()
+    """Runs back to back after a run-up, as `glmvis bench` does, so that the card is at its sustained clock."""
+    end = time.perf_counter() + seconds * 2 / 3
+    while time.perf_counter() < end:
+        run()
+        torch.cuda.synchronize()
     times: list[float] = []
     end = time.perf_counter() + seconds
     while time.perf_counter() < end or len(times) < 3:

@@ -10,6 +10,8 @@
 
 enum { LEAST_RUNS = 3, MOST_RUNS = 1 << 16 };
 
+static const double RUN_UP = 2. / 3; // of the timed seconds
+
 static const char *const STEP_NAMES[STEPS] = {"embed", "qkv", "attention", "projection", "mlp", "merger"};
 
 typedef struct {
@@ -32,8 +34,11 @@ static int by_value(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-// Back to back, so that a card settles at the clock that its power limit allows.
+// Back to back and after a run-up, since a card that was idle exceeds its power limit for about a second.
 static bool time_runs(timing *out, tower_job *job, const bench_options *options, failure *why) {
+    for (const double end = now_ms() + 1e3 * options->seconds * RUN_UP; now_ms() < end;)
+        if (!tower_repeat(job, NULL, why)) return false;
+
     static double times[MOST_RUNS];
     int runs = 0;
     for (const double end = now_ms() + 1e3 * options->seconds;
@@ -128,7 +133,7 @@ int command_bench(int argc, char **argv) {
         CHOICE_OPTION(NULL, "--kernels", "fastest|general|portable", &chosen.engine.tower.kernels,
                       "on Hopper, leave out the softmax for bounded scores (general),\n"
                       "or run what other cards run (portable)"),
-        NUMBER_OPTION("--seconds", &chosen.seconds, 0, 3600, "how long to repeat each workload (default: 1.5)"),
+        NUMBER_OPTION("--seconds", &chosen.seconds, 0, 3600, "how long to time each workload (default: 1.5)"),
         FLAG_OPTION(NULL, "--profile", &chosen.profile, "also time each step, summed over the blocks"),
         FLAG_OPTION(NULL, "--json", &chosen.json, "print one object a line"),
         {0},
