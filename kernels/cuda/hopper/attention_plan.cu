@@ -49,6 +49,7 @@ template <class Shape> std::vector<attention_task> share_out(image_range images,
 attention_plan plan_hopper_attention(const packed_batch &batch, int blocks) {
     // Long images first. The tasks of a head stay together, so that its keys are read from L2.
     std::vector<packed_image> images(batch.images, batch.images + batch.count);
+    std::reverse(images.begin(), images.end()); // among equals the last go first: their rows are still in L2
     std::stable_sort(images.begin(), images.end(), [](const auto &a, const auto &b) { return a.rows > b.rows; });
     const auto first_short =
         std::find_if(images.begin(), images.end(), [](const auto &image) { return image.rows < LEAST_LONG_ROWS; });
