@@ -148,9 +148,15 @@ void inputs_close(inputs *self) {
     arrfree(self->listed), arrfree(self->archives);
 }
 
+static bool is_output(const inputs *self, const char *path) {
+    struct stat output, status;
+    return self->output && stat(self->output, &output) == 0 && stat(path, &status) == 0 && same_file(&output, &status);
+}
+
 static bool next_unexpanded(inputs *self, input *out) {
     if (self->next < arrlenu(self->listed)) return *out = self->listed[self->next++], true;
     while (self->is_live && !self->broken.text[0] && file_list_next(&self->list, &self->broken) == LIST_PATH) {
+        if (is_output(self, self->list.path)) return fail(&self->broken, OUTPUT_IS_INPUT, self->output);
         *out = named_file(self->list.path);
         if (belongs(self, out)) return true;
     }

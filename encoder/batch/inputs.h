@@ -13,12 +13,13 @@ typedef struct {
 
 typedef struct {
     const input_options *options;
-    input *listed;   // a growing array, of this shard's inputs
-    size_t found;    // images and videos in any shard, so far
-    bool is_single;  // the command line names one image or video and nothing else
-    bool is_live;    // the list is a pipe, whose writer may be waiting for each answer
-    bool open_ended; // there may be inputs beyond the listed ones
-    failure broken;  // set if a live list could not be read to its end
+    input *listed;      // a growing array, of this shard's inputs
+    size_t found;       // images and videos in any shard, so far
+    bool is_single;     // the command line names one image or video and nothing else
+    bool is_live;       // the list is a pipe, whose writer may be waiting for each answer
+    bool open_ended;    // there may be inputs beyond the listed ones
+    failure broken;     // set if a live list could not be read to its end
+    const char *output; // a file that a live list may not name, or NULL
 
     size_t next, passed_over_videos, passed_over_archives;
     uint64_t position;
@@ -39,5 +40,6 @@ void inputs_read_member(inputs *self, input *member, contents *file);
 
 // Fails if nothing was found, and says what was passed over.
 bool inputs_any_found(const inputs *self, failure *why);
+#define OUTPUT_IS_INPUT "%s is an input, and would be overwritten; write elsewhere"
 // Whether the file at `path` is a listed input or the list itself.
 bool inputs_include(const inputs *self, const char *path);

@@ -257,8 +257,7 @@ static bool loses_no_folder(const matrix *self, const input *listed, failure *wh
 }
 
 static bool open_files(matrix *self, const inputs *sources, failure *why) {
-    if (inputs_include(sources, self->list_path))
-        return fail(why, "%s is an input, and would be overwritten; write elsewhere", self->list_path);
+    if (inputs_include(sources, self->list_path)) return fail(why, OUTPUT_IS_INPUT, self->list_path);
     if (access(self->list_path, F_OK) == 0 && access(self->manifest_path, F_OK) != 0)
         return fail(why, "%s is in the way, and has no manifest; move it, or write elsewhere", self->list_path);
     cJSON *header = manifest_header(self->base.kind, self->base.how);

@@ -78,9 +78,9 @@ static destination *open_destination(failure *why) {
     if (run.into_folder) return settings_identify(&asked->how, run.motor, why) ? folder_open(&wanted, why) : NULL;
 
     const bool is_file = run.output && !is_stream(run.output);
-    if (is_file) wanted.path = run.own_output = shard_path(asked->sources.share, run.output);
+    if (is_file) wanted.path = run.sources.output = run.own_output = shard_path(asked->sources.share, run.output);
     if (run.output && (inputs_include(&run.sources, wanted.path) || holds_weights(wanted.path)))
-        return fail(why, "%s is an input, and would be overwritten; write elsewhere", wanted.path), NULL;
+        return fail(why, OUTPUT_IS_INPUT, wanted.path), NULL;
     if (!run.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
 
     const bool as_stream = run.sources.is_single || wanted.kind->is_text;

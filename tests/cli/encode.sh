@@ -96,6 +96,9 @@ test_no_input_is_overwritten() {
     expect 2 patches a.bin -o link.npy
     contains stderr 'is an input'
     cmp a.bin original
+    echo a.bin | expect 2 patches --files-from - -f json -o a.bin
+    contains stderr 'is an input'
+    cmp a.bin original
     mkdir copy
     cp "$WEIGHTS"/* copy
     local file=(copy/*.safetensors)
