@@ -41,8 +41,8 @@ struct split_norm {
 
 // An epilogue has:
 //   STRIP_BYTES                 what it stores of a row's strip
-//   make_note(row, first_tile)  run by one lane for each row before the products, so that `write` never waits for
-//   memory write(slab, note)           where slab.noted(value, r) fetches a value of row r's note
+//   make_note(row, first_tile)  run by one lane for each row before the products, to spare `write` the wait for memory
+//   write(slab, note)           where slab.noted(value, r) fetches a value of row r's note
 
 // x += sums + bias, and the first half of the next norm, whose gain this takes. The boxes arrive with x in them.
 struct add_to_residual {

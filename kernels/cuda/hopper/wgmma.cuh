@@ -49,10 +49,6 @@ template <int N> DEVICE void pin(float (&sums)[N]) {
     NAMES_64 ","                                                                                                       \
              "%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,"                                        \
              "%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
-#define NAMES_128                                                                                                      \
-    NAMES_96 ","                                                                                                       \
-             "%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,"                            \
-             "%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 
 #define MMA(COLUMNS, NAMES, OPERANDS, KEEP, ...)                                                                       \
     asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " KEEP ", 0; wgmma.mma_async.sync.aligned.m64n" #COLUMNS        \
@@ -62,12 +58,10 @@ template <int N> DEVICE void pin(float (&sums)[N]) {
 
 // sums = a b^T, plus the old sums if `keep`
 template <int N> DEVICE void mma(float (&sums)[N], operand a, operand b, bool keep) {
-    static_assert(N % 32 == 0 && N <= 128);
+    static_assert(N % 32 == 0 && N <= 96);
     if constexpr (N == 32) MMA(64, NAMES_32, "%32, %33", "%34", SUMS_32(0));
     if constexpr (N == 64) MMA(128, NAMES_64, "%64, %65", "%66", SUMS_32(0), SUMS_32(32));
     if constexpr (N == 96) MMA(192, NAMES_96, "%96, %97", "%98", SUMS_32(0), SUMS_32(32), SUMS_32(64));
-    if constexpr (N == 128)
-        MMA(256, NAMES_128, "%128, %129", "%130", SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96));
 }
 
 #define MMA_72(TYPE)                                                                                                   \
