@@ -102,7 +102,7 @@ static bool is_over(pipeline *self) {
 void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     pipeline *self = &shared;
     self->options = *options;
-    self->outcome.counts.started = seconds_now();
+    self->outcome.counts.started = omp_get_wtime();
     sem_init(&self->ended, 0, 0);
     const struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &catching, NULL), sigaction(SIGTERM, &catching, NULL);

@@ -2,13 +2,7 @@
 
 #include "encoder/output/messages.h"
 
-#include <time.h>
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
+#include <omp.h>
 
 static short_text readable_time(double seconds) {
     const long whole = (long)seconds;
@@ -23,7 +17,7 @@ static short_text readable_time(double seconds) {
 }
 
 void progress_show(const progress *counts) {
-    const double elapsed = seconds_now() - counts->started, rate = (double)counts->encoded / elapsed;
+    const double elapsed = omp_get_wtime() - counts->started, rate = (double)counts->encoded / elapsed;
     const size_t ended = counts->encoded + counts->failed;
     char total[32] = "", speed[64] = "", left[48] = "", line[192];
     if (counts->to_do) snprintf(total, sizeof total, " of %zu", counts->to_do);
@@ -37,5 +31,5 @@ void progress_show(const progress *counts) {
 
 void progress_summarise(const progress *counts) {
     say("%zu encoded, %zu already finished, %zu failed; %.0f tokens in %s", counts->encoded, counts->finished_before,
-        counts->failed, counts->tokens, readable_time(seconds_now() - counts->started).text);
+        counts->failed, counts->tokens, readable_time(omp_get_wtime() - counts->started).text);
 }

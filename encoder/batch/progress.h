@@ -7,9 +7,8 @@ typedef struct {
     size_t to_do; // 0 if that is not known
     size_t encoded, failed, finished_before;
     double tokens;
-    double started; // by seconds_now
+    double started; // by omp_get_wtime
 } progress;
 
-double seconds_now(void);
 void progress_show(const progress *counts);
 void progress_summarise(const progress *counts);

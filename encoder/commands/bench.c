@@ -1,12 +1,13 @@
 // glmvis bench: the tower's time from pixels on the device to embeddings on the device.
 #include "encoder/commands/commands.h"
 #include "encoder/commands/shared_options.h"
+#include "encoder/output/record.h"
 #include "encoder/workload.h"
 
 #include <cjson/cJSON.h>
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { LEAST_RUNS = 3, MOST_RUNS = 1 << 16 };
 
@@ -24,11 +25,7 @@ typedef struct {
     double first_ms, ms, step_ms[STEPS];
 } timing;
 
-static double now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
-}
+static double now_ms(void) { return 1e3 * omp_get_wtime(); }
 
 static int by_value(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -92,10 +89,9 @@ static void print_json(const char *name, const workload *work, const timing *tim
         cJSON_AddNumberToObject(one, "ms", time->step_ms[i]);
         cJSON_AddNumberToObject(one, "tflops", rate(flop[i], time->step_ms[i]));
     }
-    char *text = cJSON_PrintUnformatted(line);
-    if (text) puts(text);
-    cJSON_free(text);
-    cJSON_Delete(line);
+    char *text = json_line(line);
+    fputs(text, stdout);
+    free(text);
 }
 
 static void print_table(const char *name, const workload *work, const timing *time, const double flop[STEPS],
