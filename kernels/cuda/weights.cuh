@@ -7,6 +7,8 @@ template <class T> struct device_linear {
     T *weight;
     float *bias;
     int outputs, inputs;
+
+    int bytes() const { return outputs * inputs * sizeof(T); }
 };
 
 template <class T> struct device_block {

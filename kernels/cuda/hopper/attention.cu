@@ -36,7 +36,6 @@ DEVICE void produce(shared_memory<Shape> &shared, const CUtensorMap &query_map, 
     cursor<shared_memory<Shape>::QUERY_STAGES> query_at;
     cursor<shared_memory<Shape>::KEY_STAGES> key_at;
     attention_task next = tasks[blockIdx.x];
-    await_previous_kernel();
     for (int index = blockIdx.x;; query_at.advance()) {
         const attention_task task = next;
         const int groups = ceil_div(task.queries, GROUP_QUERIES);
@@ -44,6 +43,7 @@ DEVICE void produce(shared_memory<Shape> &shared, const CUtensorMap &query_map, 
         shared.queries.await_empty(query_at);
         shared.tasks[query_at.stage] = task;
         queries_full.arrive_expecting(groups * sizeof(tile<GROUP_QUERIES>));
+        await_previous_kernel(); // any earlier, and the compiler puts the first task's load after it
         if (!groups) return;
         next = tasks[index += gridDim.x];
 #pragma unroll 1
@@ -97,9 +97,6 @@ template <class Shape> struct consumer {
     // The warpgroups issue their products in rotation, which keeps their exponentials apart.
     DEVICE void take_turn() const { meet(TURN + group, 2 * GROUP); }
     DEVICE void pass_turn() const { signal(TURN + (group + 1) % GROUPS, 2 * GROUP); }
-    DEVICE void release(barrier &empty) const {
-        if (threadIdx.x % WARP == 0) empty.arrive();
-    }
 
     DEVICE void issue_scores(step_scores &scores) const {
         const operand q(&shared.q[query_at.stage][group]), k(&shared.k[key_at.stage]);
@@ -161,7 +158,8 @@ template <class Shape> struct consumer {
     }
 
     DEVICE void next_task() {
-        release(shared.queries.empty[query_at.stage]);
+        __syncwarp(); // one lane releases the task that all have read
+        shared.queries.release(query_at.stage);
         query_at.advance();
         await_task();
     }
@@ -185,7 +183,7 @@ template <class Shape> struct consumer {
             first_of_task ? softmax.weigh_first(scores) : softmax.weigh(scores);
             pin(scores);
             mma_await<0>(), pin(mixed);
-            release(shared.keys.empty[previous]);
+            shared.keys.release(previous);
             if (!first_of_task) softmax.rescale(mixed);
             narrow<T>(weights, scores);
         };
@@ -203,7 +201,7 @@ template <class Shape> struct consumer {
             if (queries <= 0 || takes_bounded_softmax(scores_are_bounded, keys) != Softmax::BOUNDED) {
                 issue_mix<T>(mixed, weights, key_at.stage, false);
                 mma_await<0>(), pin(mixed);
-                release(shared.keys.empty[key_at.stage]);
+                shared.keys.release(key_at.stage);
                 key_at.advance();
                 return store(mixed, first, rows);
             }
@@ -219,7 +217,7 @@ template <class Shape> struct consumer {
         for (int key = 0; key < keys; key += STEP_KEYS, key_at.advance()) {
             shared.keys.await_full(key_at);
             take_turn(), pass_turn();
-            release(shared.keys.empty[key_at.stage]);
+            shared.keys.release(key_at.stage);
         }
         next_task();
     }
@@ -249,7 +247,7 @@ __global__ void __launch_bounds__((Shape::GROUPS + 1) * GROUP, 1)
     const int warp = warp_index();
     let_next_kernel_start();
     if (warp == 0 && elect_one()) prefetch_map(query_map), prefetch_map(key_map);
-    if (warp == 1) shared.queries.init(GROUPS * GROUP / WARP), shared.keys.init(GROUPS * GROUP / WARP);
+    if (warp == 1 && elect_one()) shared.queries.init(GROUPS * GROUP / WARP), shared.keys.init(GROUPS * GROUP / WARP);
     // Every run of 8 starts with a two, wherever the swizzle looks for the first.
     if (threadIdx.x < sizeof shared.twos / sizeof TWO)
         reinterpret_cast<uint32_t *>(&shared.twos)[threadIdx.x] = threadIdx.x % 4 ? 0 : TWO;

@@ -51,10 +51,8 @@ struct add_to_residual {
     bool first; // x begins here
 
     // The spread is divided out again with the rest of the scale, so it changes nothing but the rounding.
-    DEVICE float make_note(int row, bool first_tile) const {
-        const float scale = (first ? 1 : __ldcg(norm.latest + row)) * (1 + spread(norm.places[row]) * 0x1p-16f);
-        if (first_tile) norm.applied[row] = scale;
-        return scale;
+    DEVICE float make_note(int row, bool) const {
+        return (first ? 1 : __ldcg(norm.latest + row)) * (1 + spread(norm.places[row]) * 0x1p-16f);
     }
 
     template <int STRIPS> DEVICE void write(slab<STRIPS> &own, float note) const {
@@ -71,6 +69,8 @@ struct add_to_residual {
             const float squares = lanes_sum<4>(low.sum_of_squares() + high.sum_of_squares());
             if (own.has_row(r) && own.lane() == 0)
                 norm.squares[(own.column / STRIP + s) * norm.pitch + own.row(r)] = squares;
+            // Not with the note: until now, late tiles of the product before may still have read it.
+            if (own.has_row(r) && own.lane() == 0 && s == 0 && own.column == 0) norm.applied[own.row(r)] = scale[r];
         });
         own.each_run([&](run<8> &x, int r, int c) { own.write_floats(r, c, x); });
     }

@@ -1,69 +1,87 @@
-// A ring of stages through which the operands of one shape of tile flow, from the copy engine to wgmma.
+// A ring of stages through which the operands flow, from the copy engine to wgmma.
 #pragma once
 #include "kernels/cuda/hopper/tiles.cuh"
 
-template <class Shape, int BYTES> struct operand_ring {
-    struct stage {
-        tile<Shape::ROWS> in;
-        tile<Shape::COLUMNS> weight;
+template <class Tiling, int STAGES> struct operand_ring {
+    static constexpr int CLUSTER = Tiling::CLUSTER;
+    struct alignas(1024) stage {
+        char bytes[Tiling::STAGE_BYTES];
     };
-    static constexpr int STAGES = BYTES / sizeof(stage);
-    // The next tile is asked for this many steps before the last load: about 2500 cycles, which hides the asking.
-    // Any earlier, and a busy block would take tiles that an idle one could start.
-    static constexpr int NOTICE = std::min(8, ceil_div(2500, Shape::ROWS *Shape::COLUMNS / 32));
 
     stage *stages;
     ring<STAGES> &barriers;
     cursor<STAGES> at = {};
 
-    DEVICE operand_ring(char *memory, ring<STAGES> &barriers)
-        : stages(reinterpret_cast<stage *>(memory)), barriers(barriers) {}
+    template <class Shape> DEVICE Shape::step &step_at(cursor<STAGES> place) const {
+        return reinterpret_cast<Shape::step &>(stages[place.stage]);
+    }
 
-    // By one thread. The rows exist once `ready` ends its phase.
-    DEVICE void feed(const tiled_product &of, const job &own, barrier &ready, int parity, barrier &next_wanted) {
-        const auto load_weights = [&](cursor<STAGES> to, int step) {
-            barriers.await_empty(to);
-            barrier &full = barriers.full[to.stage];
-            full.arrive_expecting(sizeof(stage));
-            const int share = blockIdx.x % Shape::CLUSTER * (Shape::COLUMNS / Shape::CLUSTER);
-            (Shape::CLUSTER == 1 ? load_box : load_box_for_pair)(stages[to.stage].weight.rows[share], of.weight,
-                                                                 own.column + share, step * TILE_DEPTH, full,
-                                                                 of.weight_reuse);
-        };
+    template <class Shape>
+    DEVICE void load_weights(const tiled_product &of, const job &own, cursor<STAGES> to, int step) {
+        barriers.await_empty(to);
+        barrier &full = barriers.full[to.stage];
+        full.arrive_expecting(sizeof(typename Shape::step));
+        constexpr int SHARE = Shape::COLUMNS / CLUSTER;
+#pragma unroll
+        for (int i = 0; i < Shape::LAYERS; i++) {
+            auto &rows = step_at<Shape>(to)[i].weight.rows;
+            const int input = (step * Shape::LAYERS + i) * TILE_DEPTH, share = blockIdx.x % CLUSTER * SHARE;
+            if (CLUSTER > 1 && own.shares_weights)
+                load_box_for_pair(rows[share], of.weight, own.column + share, input, full, of.weight_reuse);
+            else
+#pragma unroll
+                for (int first = 0; first < Shape::COLUMNS; first += SHARE)
+                    load_box(rows[first], of.weight, own.column + first, input, full, of.weight_reuse);
+        }
+    }
+
+    template <class Shape> DEVICE void load_rows(const tiled_product &of, const job &own, int step) {
+#pragma unroll
+        for (int i = 0; i < Shape::LAYERS; i++)
+            load_box(&step_at<Shape>(at)[i].in, of.in, own.row, (step * Shape::LAYERS + i) * TILE_DEPTH,
+                     barriers.full[at.stage], reuse::likely);
+    }
+
+    // By one thread. The first half of the inputs exists once `ready` has ended, and the rest once `complete` has.
+    template <class Shape>
+    DEVICE void feed(const tiled_product &of, const job &own, phase ready, phase complete, barrier &next_wanted) {
         // No kernel writes the weights, so they can fill the ring while the rows are still awaited.
         int loaded = 0;
 #pragma unroll 1
-        for (auto ahead = at; loaded < STAGES && !ready.is_done(parity); ahead.advance()) load_weights(ahead, loaded++);
-        ready.await(parity);
+        for (auto ahead = at; loaded < STAGES && !ready.has_ended(); ahead.advance())
+            load_weights<Shape>(of, own, ahead, loaded++);
+
+        int step = 0;
+        const auto load_until = [&](int end) {
 #pragma unroll 1
-        for (int step = 0, steps = of.steps; step < steps; step++, at.advance()) {
-            if (step >= loaded) load_weights(at, step);
-            load_box(&stages[at.stage].in, of.in, own.row, step * TILE_DEPTH, barriers.full[at.stage], reuse::likely);
-            if (step == steps - NOTICE) next_wanted.arrive();
-        }
+            for (; step < end; step++, at.advance()) {
+                if (step >= loaded) load_weights<Shape>(of, own, at, step);
+                load_rows<Shape>(of, own, step);
+            }
+        };
+        ready.await(), load_until(of.steps / 2);
+        complete.await(), load_until(of.steps_to_notice);
+        next_wanted.arrive(), load_until(of.steps);
     }
 
     DEVICE void drain() { barriers.drain(at); }
 
-    DEVICE void release(int index) {
-        const int lane = threadIdx.x % WARP;
-        if (Shape::CLUSTER == 1 && lane == 0) barriers.empty[index].arrive();
-        if (Shape::CLUSTER > 1 && lane < Shape::CLUSTER) barriers.empty[index].arrive_in_block(lane);
-    }
-
-    using tile_sums = float[Shape::SLABS][Shape::COLUMNS / 2];
-
     // By a warpgroup. Calls `all_issued` when the tensor cores are about to fall idle.
-    template <class Callback> DEVICE void multiply(tile_sums &sums, int steps, Callback all_issued) {
+    template <class Shape, class Callback>
+    DEVICE void multiply(float (&sums)[Shape::SLABS][Shape::COLUMNS / 2], int steps, Callback all_issued) {
         const auto issue = [&](bool keep) {
             barriers.await_full(at);
-            const operand in(&stages[at.stage].in), weight(&stages[at.stage].weight);
+            const operand first(&stages[at.stage]);
             mma_begin();
 #pragma unroll
-            for (int k = 0; k < TILE_DEPTH * sizeof(half); k += MMA_DEPTH * sizeof(half))
+            for (int i = 0; i < Shape::LAYERS; i++) {
+                const operand in = first + i * sizeof(typename Shape::layer), weight = in + sizeof(tile<Shape::ROWS>);
 #pragma unroll
-                for (int slab = 0; slab < Shape::SLABS; slab++)
-                    mma(sums[slab], in + slab * sizeof(tile<MMA_ROWS>) + k, weight + k, keep || k > 0);
+                for (int k = 0; k < TILE_DEPTH * sizeof(half); k += MMA_DEPTH * sizeof(half))
+#pragma unroll
+                    for (int slab = 0; slab < Shape::SLABS; slab++)
+                        mma(sums[slab], in + slab * sizeof(tile<MMA_ROWS>) + k, weight + k, keep || i > 0 || k > 0);
+            }
             mma_commit();
         };
         issue(false);
@@ -73,13 +91,13 @@ template <class Shape, int BYTES> struct operand_ring {
             at.advance();
             issue(true);
             mma_await<1>();
-            release(previous);
+            barriers.template release<CLUSTER>(previous);
         }
         all_issued();
         mma_await<0>();
 #pragma unroll
         for (auto &slab : sums) pin(slab);
-        release(at.stage);
+        barriers.template release<CLUSTER>(at.stage);
         at.advance();
     }
 };

@@ -2,7 +2,7 @@
 // Four threads move data, each in a loop over the block's tiles, and two warpgroups multiply alternate tiles, so that
 // one's epilogue hides behind the other's products. In the order in which they meet a tile:
 //
-//   schedule   draws its ticket, and waits for the product before to finish its rows
+//   schedule   draws its ticket, and waits for the product before to finish its inputs
 //   feed       streams its operands through a ring of stages
 //   open       fills a buffer for each slab with what the epilogue needs: x, biases and gains
 //   consume    multiplies, and writes the results to those buffers
@@ -13,94 +13,95 @@
 template <class Tiling> struct product_block {
     static constexpr int CONSUMERS = 2, THREADS = (CONSUMERS + 1) * GROUP;
     static constexpr int TURN = 1; // named barriers, one for each consumer
-    static constexpr int JOBS = 8; // more than `schedule` can get ahead of `close`
+    static constexpr int JOBS = 4; // one each being scheduled, multiplied, written and closed
     static constexpr int GAINS = 2 * HEAD_WIDTH;
-    static_assert(Tiling::narrow::COLUMNS <= GAINS);
+    static_assert(Tiling::template shape<add_to_residual>::COLUMNS <= GAINS);
 
-    // 224 of the 227 KB hold two slabs of results, and as many stages of operands as fit. The two rings overlap.
-    static constexpr int SLAB_BYTES =
-        MMA_ROWS * std::max(Tiling::narrow::COLUMNS * sizeof(float), Tiling::wide::COLUMNS * sizeof(half));
-    static constexpr int RING_BYTES = 224 * 1024 - 2 * SLAB_BYTES;
-    using wide_ring = operand_ring<typename Tiling::wide, RING_BYTES>;
-    using narrow_ring = operand_ring<typename Tiling::narrow, RING_BYTES>;
+    // 224 of the 227 KB hold two slabs of results, and as many stages of operands as fit.
+    static constexpr int STAGES = (224 * 1024 - 2 * Tiling::SLAB_BYTES) / Tiling::STAGE_BYTES;
+    using operands = operand_ring<Tiling, STAGES>;
 
-    alignas(1024) char operands[RING_BYTES];
-    char boxes[2][SLAB_BYTES];
-    float bias[2][Tiling::wide::COLUMNS], gain[2][GAINS];
+    operands::stage stages[STAGES];
+    char boxes[2][Tiling::SLAB_BYTES];
+    float bias[2][Tiling::COLUMNS], gain[2][GAINS];
     job jobs[JOBS];
     int tickets[2];
-    barrier job_wanted, ticket_sent[2], job_known[JOBS], job_ready[JOBS];
-    ring<wide_ring::STAGES> wide_stages;
-    ring<narrow_ring::STAGES> narrow_stages;
+    barrier job_wanted, ticket_sent[2], job_known[JOBS], job_ready[JOBS], job_ended[JOBS], inputs_complete;
+    ring<STAGES> stage_barriers;
     // A consumer sees only its own slabs open, so it could mistake a phase if there were fewer barriers.
     barrier slab_opened[4], slab_written[2], slab_stored[2];
 
-    DEVICE void init() {
-        const int lane = threadIdx.x % WARP;
-        if (lane == 0) job_wanted.init(1);
-        if (lane < JOBS) job_known[lane].init(1), job_ready[lane].init(1);
-        wide_stages.init(Tiling::CLUSTER * GROUP / WARP), narrow_stages.init(Tiling::CLUSTER * GROUP / WARP);
-        if (lane < 4) slab_opened[lane].init(1);
-        if (lane < 2) ticket_sent[lane].init(1), slab_written[lane].init(GROUP), slab_stored[lane].init(1);
+    // By one thread of each of three warps.
+    DEVICE void init(int part) {
+        if (part == 0) {
+            job_wanted.init(1), inputs_complete.init(1), init_all(ticket_sent, 1);
+            init_all(job_known, 1), init_all(job_ready, 1);
+        } else if (part == 1) {
+            stage_barriers.init(Tiling::CLUSTER * GROUP / WARP);
+        } else {
+            init_all(job_ended, CONSUMERS * GROUP + 3 /* feed, open and close */);
+            init_all(slab_opened, 1), init_all(slab_written, GROUP), init_all(slab_stored, 1);
+        }
         publish_shared();
-    }
-
-    template <int COUNT> static DEVICE void await_nth(barrier (&among)[COUNT], unsigned n) {
-        among[n % COUNT].await(n / COUNT & 1);
     }
 
     // Returns the number of jobs.
     template <class Body> DEVICE unsigned for_each_job(const tiled_chain &chain, Body body) {
         for (unsigned n = 0;; n++) {
-            await_nth(job_known, n);
+            nth(job_known, n).await();
             const job own = jobs[n % JOBS];
             if (own.product < 0) return n;
             body(n, own, chain.products[own.product]);
+            job_ended[n % JOBS].arrive();
         }
     }
 
-    DEVICE int draw_ticket(const tiled_chain &chain, unsigned n) {
+    // The first block of a cluster draws for all.
+    static DEVICE int draw_ticket(const tiled_chain &chain) {
+        return blockIdx.x % Tiling::CLUSTER == 0 ? atomicAdd(&chain.counters->tickets, 1) : 0;
+    }
+
+    DEVICE int share_ticket(int ticket, unsigned n) {
         if (blockIdx.x % Tiling::CLUSTER == 0) {
-            const int ticket = atomicAdd(&chain.counters->tickets, 1);
             if (Tiling::CLUSTER > 1) send_to_block(1, tickets[n % 2], ticket, ticket_sent[n % 2]);
             return ticket;
         }
         ticket_sent[n % 2].arrive_expecting(sizeof(int));
-        await_nth(ticket_sent, n);
+        nth(ticket_sent, n).await();
         return tickets[n % 2];
     }
 
-    DEVICE void schedule(const tiled_chain &chain) {
-        for (unsigned n = 0;; n++) {
-            const job next = jobs[n % JOBS] = job_of_ticket<Tiling::CLUSTER>(chain, draw_ticket(chain, n));
+    DEVICE void schedule(const tiled_chain &chain, int drawn) {
+        for (unsigned n = 0;; n++, drawn = draw_ticket(chain)) {
+            const job next = job_of_ticket<Tiling::CLUSTER>(chain, share_ticket(drawn, n));
+            if (n >= JOBS) nth(job_ended, n - JOBS).await();
+            jobs[n % JOBS] = next;
             job_known[n % JOBS].arrive();
             // In this order, the next launch cannot start until the last has ended, which chain_counters relies on.
             if (n == 0) await_previous_kernel(), let_next_kernel_start();
             if (next.product < 0) return;
-            if (next.product > 0 && next.row < chain.rows) {
-                const tiled_product &before = chain.products[next.product - 1];
+
+            const tiled_product &of = chain.products[next.product];
+            auto await_inputs = [&, seen = 0](int wanted) mutable {
+                if (seen >= wanted || next.row >= chain.rows) return;
                 const int *finished = chain.counters->finished[next.product - 1];
-                const int last_row = min(next.row + chain.products[next.product].slabs * MMA_ROWS, chain.rows) - 1;
-                await_counts(finished + next.row / MMA_ROWS, finished + last_row / MMA_ROWS, before.column_tiles);
-            }
-            job_ready[n % JOBS].arrive();
-            job_wanted.await(n & 1);
+                const int last_row = min(next.row + of.slabs * MMA_ROWS, chain.rows) - 1;
+                seen = await_counts(finished + next.row / MMA_ROWS, finished + last_row / MMA_ROWS, wanted);
+            };
+            await_inputs(of.count_to_start), job_ready[n % JOBS].arrive();
+            await_inputs(of.count_to_finish), inputs_complete.arrive();
+            nth(job_wanted, n).await();
         }
     }
 
     DEVICE void feed(const tiled_chain &chain) {
-        wide_ring wide(operands, wide_stages);
-        narrow_ring narrow(operands, narrow_stages);
-        bool was_narrow = chain.products[0].narrow;
-        const auto drain = [&] { was_narrow ? narrow.drain() : wide.drain(); };
+        operands ring = {stages, stage_barriers};
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
-            if (of.narrow != was_narrow) drain(), was_narrow = of.narrow;
-            if (of.narrow)
-                narrow.feed(of, own, job_ready[n % JOBS], n / JOBS & 1, job_wanted);
-            else
-                wide.feed(of, own, job_ready[n % JOBS], n / JOBS & 1, job_wanted);
+            Tiling::with_shape(of.epilogue.kind, [&]<class Shape>(Shape) {
+                ring.template feed<Shape>(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted);
+            });
         });
-        if (Tiling::CLUSTER > 1) drain(); // the block must outlast the other block's arrivals on its barriers
+        if (Tiling::CLUSTER > 1) ring.drain(); // the block must outlast the other block's arrivals on its barriers
     }
 
     static DEVICE int columns_within(const job &own, const tiled_product &of) {
@@ -122,11 +123,11 @@ template <class Tiling> struct product_block {
             const bool reads_x = is_residual && !of.epilogue.residual.first;
             const int bias_bytes = columns_within(own, of) * sizeof(float);
             const int gain_bytes = is_residual ? bias_bytes : of.gain ? sizeof gain[0] : 0;
-            if (reads_x) await_nth(job_ready, n);
+            if (reads_x) nth(job_ready, n).await();
 #pragma unroll 1
             for (int row = own.row; row < own.row + of.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
                 barrier &opened = slab_opened[slab % 4];
-                if (slab >= 2) await_nth(slab_stored, slab - 2);
+                if (slab >= 2) nth(slab_stored, slab - 2).await();
                 opened.arrive_expecting(bias_bytes + gain_bytes + (reads_x ? MMA_ROWS * bias_bytes : 0));
                 load_bytes(bias[slab % 2], of.bias + own.column, bias_bytes, opened);
                 if (gain_bytes)
@@ -144,29 +145,32 @@ template <class Tiling> struct product_block {
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
 #pragma unroll 1
             for (int row = own.row; row < own.row + of.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
-                await_nth(slab_written, slab);
+                nth(slab_written, slab).await();
                 for_each_box(slab, own, of, [&](char *box, int column) { store_box(of.out, row, column, box); });
                 await_stores_read();
                 slab_stored[slab % 2].arrive();
             }
             if (own.product + 1 == chain.count) return;
             await_stores_written();
-            raise_counts(&chain.counters->finished[own.product][own.row / MMA_ROWS], of.slabs);
+            raise_counts(&chain.counters->finished[own.product][own.row / MMA_ROWS], of.slabs,
+                         own.column < of.outputs / 2 ? EARLY_TILE : 1);
         });
     }
 
-    template <class Shape, int BYTES, class Epilogue>
-    DEVICE void work(const tiled_chain &chain, operand_ring<Shape, BYTES> &stages, const Epilogue &epilogue, unsigned n,
-                     const job &own, unsigned first_slab) {
+    template <class Epilogue>
+    DEVICE void work(const tiled_chain &chain, operands &ring, const Epilogue &epilogue, unsigned n, const job &own,
+                     unsigned first_slab) {
+        using Shape = Tiling::template shape<Epilogue>;
         const int group = n % CONSUMERS, lane = threadIdx.x % WARP;
-        await_nth(job_ready, n);
+        nth(job_ready, n).await();
         const int noted_row =
             own.row + lane / 16 % Shape::SLABS * MMA_ROWS + threadIdx.x % GROUP / WARP * 16 + lane % 16;
         const auto note = epilogue.make_note(min(noted_row, chain.rows - 1), own.column == 0 && noted_row < chain.rows);
 
         float sums[Shape::SLABS][Shape::COLUMNS / 2];
         if (n > 0) meet(TURN + group, 2 * GROUP);
-        stages.multiply(sums, chain.products[own.product].steps, [&] { signal(TURN + (group ^ 1), 2 * GROUP); });
+        ring.template multiply<Shape>(sums, chain.products[own.product].steps,
+                                      [&] { signal(TURN + (group ^ 1), 2 * GROUP); });
 
         // A loop, with the second slab moved into the place of the first: unrolled, the code outgrows its cache.
 #pragma unroll 1
@@ -177,7 +181,7 @@ template <class Tiling> struct product_block {
             results.first_note = 16 * i;
             results.boxes = boxes[buffer], results.bias = bias[buffer], results.gain = gain[buffer];
             results.take(sums[0]);
-            await_nth(slab_opened, first_slab + i);
+            nth(slab_opened, first_slab + i).await();
             epilogue.write(results, note);
             publish_shared();
             slab_written[buffer].arrive();
@@ -187,21 +191,15 @@ template <class Tiling> struct product_block {
     }
 
     DEVICE void consume(const tiled_chain &chain, int group) {
-        wide_ring wide(operands, wide_stages);
-        narrow_ring narrow(operands, narrow_stages);
+        operands ring = {stages, stage_barriers};
         unsigned slab = 0;
         const unsigned count = for_each_job(chain, [&](unsigned n, job own, const tiled_product &) {
-            own = {uniform(own.product), uniform(own.row), uniform(own.column)};
+            own = {uniform(own.product), uniform(own.row), uniform(own.column), false};
             const tiled_product &of = chain.products[own.product];
             if (n % CONSUMERS != group)
-                of.narrow ? narrow.at.skip(of.steps) : wide.at.skip(of.steps);
+                ring.at.skip(of.steps);
             else
-                of.epilogue.visit([&]<class Epilogue>(const Epilogue &epilogue) {
-                    if constexpr (is_narrow(Epilogue::STRIP_BYTES))
-                        work(chain, narrow, epilogue, n, own, slab);
-                    else
-                        work(chain, wide, epilogue, n, own, slab);
-                });
+                of.epilogue.visit([&](const auto &epilogue) { work(chain, ring, epilogue, n, own, slab); });
             slab += of.slabs;
         });
         if (count > 0 && count % CONSUMERS == group) meet(TURN + group, 2 * GROUP); // the last turn that was passed
@@ -224,10 +222,13 @@ __global__ void __launch_bounds__(product_block<Tiling>::THREADS, 1)
     extern __shared__ __align__(1024) char shared_bytes[];
     auto &block = *reinterpret_cast<product_block<Tiling> *>(shared_bytes);
     const int warp = warp_index();
-    if (warp == 0) block.init();
-    if (warp > 0 && warp <= chain.count && elect_one()) {
-        const tiled_product &of = chain.products[warp - 1];
-        prefetch_map(of.in), prefetch_map(of.weight), prefetch_map(of.out);
+    const bool elected = elect_one();
+    // The multiprocessor is idle until the first tile, so all that leads to it is done side by side.
+    const int first_ticket = warp == 0 && elected ? block.draw_ticket(chain) : 0;
+    if (warp > 0 && warp < 4 && elected) block.init(warp - 1);
+    if (warp >= 4 && warp < 4 + chain.count && elected) {
+        const tiled_product &of = chain.products[warp - 4];
+        prefetch_map(of.weight), prefetch_map(of.in), prefetch_map(of.out);
     }
     if constexpr (Tiling::CLUSTER > 1)
         publish_barriers_to_cluster();
@@ -237,7 +238,7 @@ __global__ void __launch_bounds__(product_block<Tiling>::THREADS, 1)
     if (warp < GROUP / WARP) {
         give_registers<24>();
         if (!elect_one()) return;
-        if (warp == 0) block.schedule(chain);
+        if (warp == 0) block.schedule(chain, first_ticket);
         if (warp == 1) block.feed(chain);
         if (warp == 2) block.open(chain);
         if (warp == 3) block.close(chain);

@@ -53,14 +53,6 @@ struct barrier {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
                      : "memory");
     }
-    DEVICE bool is_done(int parity) {
-        int done;
-        asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.s32 %0, 1, 0, p; }"
-                     : "=r"(done)
-                     : "r"(shared_address(this)), "r"(parity)
-                     : "memory");
-        return done;
-    }
     DEVICE void await(int parity) {
         asm volatile(
             "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }" ::"r"(
@@ -69,6 +61,34 @@ struct barrier {
             : "memory");
     }
 };
+
+// One phase of a barrier.
+struct phase {
+    barrier &of;
+    int parity;
+
+    DEVICE void await() const { of.await(parity); }
+    DEVICE bool has_ended() const {
+        int ended;
+        asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.s32 %0, 1, 0, p; }"
+                     : "=r"(ended)
+                     : "r"(shared_address(&of)), "r"(parity)
+                     : "memory");
+        return ended;
+    }
+};
+
+// The nth use of barriers that are used in turn, or of one.
+template <int COUNT> DEVICE phase nth(barrier (&among)[COUNT], unsigned n) {
+    return {among[n % COUNT], int(n / COUNT & 1)};
+}
+DEVICE phase nth(barrier &alone, unsigned n) { return {alone, int(n & 1)}; }
+
+// By one thread. Lanes would not help: the instruction takes them in turn, and far more slowly.
+template <int COUNT> DEVICE void init_all(barrier (&barriers)[COUNT], int count) {
+#pragma unroll
+    for (barrier &each : barriers) each.init(count);
+}
 
 // A place in a ring of buffers.
 template <int STAGES> struct cursor {
@@ -84,12 +104,14 @@ template <int STAGES> struct cursor {
 template <int STAGES> struct ring {
     barrier full[STAGES], empty[STAGES];
 
-    // By a whole warp.
-    DEVICE void init(int consumers) {
-        if (const int lane = threadIdx.x % WARP; lane < STAGES) full[lane].init(1), empty[lane].init(consumers);
-    }
+    DEVICE void init(int consumers) { init_all(full, 1), init_all(empty, consumers); }
     DEVICE void await_full(cursor<STAGES> at) { full[at.stage].await(at.parity); }
     DEVICE void await_empty(cursor<STAGES> at) { empty[at.stage].await(at.parity ^ 1); }
+    // By a whole warp, to every block of the cluster.
+    template <int CLUSTER = 1> DEVICE void release(int stage) {
+        const int lane = threadIdx.x % WARP;
+        if (lane < CLUSTER) CLUSTER == 1 ? empty[stage].arrive() : empty[stage].arrive_in_block(lane);
+    }
     // Waits until every buffer is empty.
     DEVICE void drain(cursor<STAGES> at) {
 #pragma unroll 1
@@ -112,17 +134,21 @@ DEVICE void send_to_block(int rank, int &to, int value, barrier &done) {
 }
 
 // Counts in global memory, through which blocks hand each other data. They order the copy engine's accesses too.
-DEVICE void raise_counts(int *first, int count) {
+DEVICE void raise_counts(int *first, int count, int by) {
     asm volatile("fence.proxy.async.global; fence.release.gpu;" ::: "memory");
-    for (int i = 0; i < count; i++) asm volatile("red.relaxed.gpu.global.add.s32 [%0], 1;" ::"l"(first + i) : "memory");
+    for (int i = 0; i < count; i++)
+        asm volatile("red.relaxed.gpu.global.add.s32 [%0], %1;" ::"l"(first + i), "r"(by) : "memory");
 }
-DEVICE void await_counts(const int *first, const int *second, int wanted) {
-    for (int seen[2] = {-1, -1}; min(seen[0], seen[1]) < wanted;)
+// Returns the lower count.
+DEVICE int await_counts(const int *first, const int *second, int wanted) {
+    int seen[2] = {-1, -1};
+    while (min(seen[0], seen[1]) < wanted)
         asm volatile("ld.relaxed.gpu.global.s32 %0, [%2]; ld.relaxed.gpu.global.s32 %1, [%3];"
                      : "=&r"(seen[0]), "=r"(seen[1])
                      : "l"(first), "l"(second)
                      : "memory");
     asm volatile("fence.acquire.gpu; fence.proxy.async.global;" ::: "memory");
+    return min(seen[0], seen[1]);
 }
 
 // Without a branch. One would hold later loads back, and make the compiler doubt that the warp stays together.
