@@ -14,7 +14,7 @@ ifeq ($(origin NVCC),undefined)
 NVCC := $(shell scripts/find-nvcc.sh $(filter %nvcc,$(file <$(BUILD)/found)))
 endif
 
-PACKAGES = libcjson libjpeg zlib libxxhash stb
+PACKAGES = libcjson libjpeg zlib libxxhash stb sqlite3
 # These are loaded on first use, and the build goes without any that is missing.
 OPTIONAL_PACKAGES = libwebp libtiff-4 libheif libarchive
 WARNINGS ?= -Wall -Wextra

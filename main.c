@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -63,6 +64,7 @@ int main(int argc, char **argv) {
     for (int standard = 0; standard <= 2; standard++)
         if (fcntl(standard, F_GETFD) < 0) open("/dev/null", O_RDONLY);
     setlocale(LC_CTYPE, "C.UTF-8"); // names are read as UTF-8, whatever the user's locale
+    signal(SIGXFSZ, SIG_IGN);       // a file past `ulimit -f` then fails like any other write
     const int status = run(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;
     say("standard output: %s", strerror(errno));

@@ -1,7 +1,6 @@
 #include "encoder/batch/capacity.h"
 
 #include "encoder/output/messages.h"
-#include "kernels/base/containers.h"
 
 #include <sys/param.h>
 #include <sys/statvfs.h>
@@ -11,27 +10,37 @@ enum { QUICK_SAMPLE = 32, CAREFUL_SAMPLE = 2048, ROOM_TO_SPARE = 3 };
 // Each takes a run of ffprobe.
 enum { VIDEO_SAMPLE = 3 };
 
-static double estimate(const destination *target, input *const *images, size_t sample) {
-    const size_t count = arrlenu(images);
+// The next listed input of one kind that will need new room.
+static bool next_new(const input_list *listed, input_kind kind, input *item) {
+    for (; input_list_next(listed, item); input_free(item))
+        if (item->kind == kind && !item->replaces) return true;
+    return false;
+}
+
+static double estimate(const destination *target, const input_list *listed, input_kind kind, size_t sample) {
+    const size_t count = listed->new_outputs[kind];
     sample = MIN(sample, count);
     double bytes = 0;
-    for (size_t i = 0; i < sample; i++) {
-        input *image = images[i * count / sample];
+    input image;
+    input_list_rewind(listed);
+    for (size_t i = 0, taken = 0; taken < sample && next_new(listed, kind, &image); i++, input_free(&image)) {
+        if (i != taken * count / sample) continue;
+        taken++;
         description what;
         failure ignored; // it is reported when its turn comes
         // Only files have a stamp, and a pipe cannot be read twice.
-        if (input_stamp(&image->seen, image) && input_describe(&what, image, NULL, target->how, &ignored))
+        if (input_stamp(&image.seen, &image) && input_describe(&what, &image, NULL, target->how, &ignored))
             bytes += output_size(target->kind, &what, target->how);
     }
     return sample ? bytes / (double)sample * (double)count : 0;
 }
 
-// Scales what the first archive's first images give for their bytes up to the size of all the archives.
-static double estimate_archives(const destination *target, input *const *archives, int shards) {
+// What an archive's first images give for each of their bytes.
+static double growth_of(const destination *target, const input *archive) {
     failure ignored;
-    tar *first = tar_open(archives[0], &ignored);
+    tar *first = tar_open(archive, &ignored);
     if (!first) return 0;
-    double given = 0, taken = 0, all = 0;
+    double given = 0, taken = 0;
     input member;
     for (int i = 0; i < QUICK_SAMPLE && tar_next(first, &member, &ignored); i++) {
         contents file = {0};
@@ -42,31 +51,33 @@ static double estimate_archives(const destination *target, input *const *archive
         contents_free(&file), input_free(&member);
     }
     tar_close(first);
-    for (size_t i = 0; i < arrlenu(archives); i++)
-        if (input_stamp(&archives[i]->seen, archives[i])) all += (double)archives[i]->seen.size;
-    return taken > 0 ? given / taken * all / MAX(shards, 1) : 0;
+    return taken > 0 ? given / taken : 0;
 }
 
-// The listed inputs of one kind that will need new room.
-static input **select_kind(const inputs *sources, input_kind kind) {
-    input **chosen = NULL;
-    for (input *item = sources->listed; item < sources->listed + arrlen(sources->listed); item++)
-        if (item->kind == kind && !item->replaces) arrput(chosen, item);
-    return chosen;
+// Takes all the archives to be like the first.
+static double estimate_archives(const destination *target, const input_list *listed) {
+    double growth = 0, bytes = 0;
+    input archive;
+    input_list_rewind(listed);
+    for (size_t i = 0; i < listed->new_outputs[INPUT_ARCHIVE] && next_new(listed, INPUT_ARCHIVE, &archive);
+         i++, input_free(&archive)) {
+        if (!input_stamp(&archive.seen, &archive)) continue;
+        if (i == 0) growth = growth_of(target, &archive);
+        bytes += (double)archive.seen.size;
+    }
+    return growth * bytes;
 }
 
 bool results_will_fit(const destination *target, const inputs *sources, failure *why) {
     struct statvfs disk;
     if (sources->is_single || !target->path || statvfs(target->path, &disk) || disk.f_blocks == 0) return true;
     const double room = (double)disk.f_bavail * (double)disk.f_frsize;
-    input **images = select_kind(sources, INPUT_IMAGE), **videos = select_kind(sources, INPUT_VIDEO);
-    input **archives = select_kind(sources, INPUT_ARCHIVE);
-    double needed = estimate(target, images, QUICK_SAMPLE);
-    if (needed * ROOM_TO_SPARE > room) needed = estimate(target, images, CAREFUL_SAMPLE);
-    double rough = needed + estimate(target, videos, VIDEO_SAMPLE);
-    if (archives && input_stamp(&archives[0]->seen, archives[0]))
-        rough += estimate_archives(target, archives, sources->options->share.count);
-    arrfree(images), arrfree(videos), arrfree(archives);
+    const input_list *listed = &sources->listed;
+    const int shards = MAX(sources->options->share.count, 1);
+    double needed = estimate(target, listed, INPUT_IMAGE, QUICK_SAMPLE);
+    if (needed * ROOM_TO_SPARE > room) needed = estimate(target, listed, INPUT_IMAGE, CAREFUL_SAMPLE);
+    const double rough =
+        needed + estimate(target, listed, INPUT_VIDEO, VIDEO_SAMPLE) + estimate_archives(target, listed) / shards;
     if (rough <= room) return true;
 
     const bool sure = needed > room;

@@ -14,10 +14,10 @@
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 // Which input has an output name in this run.
 typedef struct {
-    name_key key;
     uint64_t source; // a hash of its absolute path
     bool busy;       // admitted and not yet ended
 } claim;
@@ -28,7 +28,7 @@ typedef struct {
     bool overwrite, was_absent;
     pthread_mutex_t lock; // of what follows
     manifest *entries;
-    claim *claims;            // a hash table
+    sorted_map *claims;       // by name
     staged_file **unfinished; // a growing array
 } folder;
 
@@ -36,15 +36,25 @@ static char *target_of(const folder *self, const input *item) {
     return format_text("%s/%s%s", self->base.path, item->name, self->extension);
 }
 
-// Returns NULL if another input has the name.
-static claim *claim_name(folder *self, const input *item) {
+static claim claim_of(const input *item, bool busy) {
     char *source = input_source(item);
-    claim wanted = {key_of(item->name), key_of(source).low64, false};
+    const claim made = {XXH3_64bits(source, strlen(source)), busy};
     free(source);
-    claim *held = hmgetp_null(self->claims, wanted.key);
-    if (held) return held->source == wanted.source && item->kind != INPUT_MEMBER ? held : NULL;
-    hmputs(self->claims, wanted);
-    return &self->claims[hmlen(self->claims) - 1];
+    return made;
+}
+
+// Fails if another input has the name.
+static bool claim_name(folder *self, const input *item, claim *held) {
+    const claim wanted = claim_of(item, false);
+    if (map_get(self->claims, item->name, held)) return held->source == wanted.source && item->kind != INPUT_MEMBER;
+    *held = wanted;
+    map_put(self->claims, item->name, held, NULL);
+    return true;
+}
+
+static void set_busy(folder *self, const input *item, bool busy) {
+    const claim held = claim_of(item, busy);
+    map_put(self->claims, item->name, &held, NULL);
 }
 
 static bool fail_as_shared(const folder *self, const input *item, const char *other, failure *why) {
@@ -76,9 +86,9 @@ static admission judge(folder *self, input *item, const char *target, const stru
 }
 
 static admission admit_named(folder *self, input *item, failure *why) {
-    claim *held = item->listed ? hmgetp_null(self->claims, key_of(item->name)) : claim_name(self, item);
-    if (!held) return fail_as_shared(self, item, "an earlier input", why), ADMIT_REFUSED;
-    if (held->busy) return ADMIT_REPEATED;
+    claim held;
+    if (!claim_name(self, item, &held)) return fail_as_shared(self, item, "an earlier input", why), ADMIT_REFUSED;
+    if (held.busy) return ADMIT_REPEATED;
     char *target = target_of(self, item);
     struct stat status;
     admission verdict = ADMIT_TO_DO;
@@ -88,7 +98,7 @@ static admission admit_named(folder *self, input *item, failure *why) {
         verdict = judge(self, item, target, &status, why);
     }
     free(target);
-    held->busy = verdict == ADMIT_TO_DO;
+    if (verdict == ADMIT_TO_DO) set_busy(self, item, true);
     return verdict;
 }
 
@@ -158,7 +168,7 @@ static bool end(destination *base, result *item, const char *error, failure *why
         staged_file_discard(item->file);
 
     pthread_mutex_lock(&self->lock);
-    hmgetp(self->claims, key_of(item->source.name))->busy = false;
+    set_busy(self, &item->source, false);
     for (long i = 0; i < arrlen(self->unfinished); i++)
         if (self->unfinished[i] == item->file) arrdelswap(self->unfinished, i);
     pthread_mutex_unlock(&self->lock);
@@ -175,15 +185,23 @@ static bool close_folder(destination *base, bool complete, failure *why) {
     return closed;
 }
 
-static bool claim_listed(folder *self, const input *listed, failure *why) {
-    for (const input *item = listed; item < listed + arrlen(listed); item++) {
-        if (!item->name || claim_name(self, item)) continue;
-        const input *other = listed;
-        while (!other->name || strcmp(other->name, item->name) != 0) other++;
-        fail_as_shared(self, item, other->path, why);
-        return fail(why, "%s: %s", item->path, why->text);
+static void fail_as_listed_twice(const folder *self, const input_list *listed, const input *item, failure *why) {
+    input other;
+    input_list_rewind(listed);
+    while (input_list_next(listed, &other) && (!other.name || strcmp(other.name, item->name) != 0)) input_free(&other);
+    fail_as_shared(self, item, other.path, why);
+    fail(why, "%s: %s", item->path, why->text);
+    input_free(&other);
+}
+
+static bool claim_listed(folder *self, const input_list *listed, failure *why) {
+    bool claimed = true;
+    input_list_rewind(listed);
+    for (input item; claimed && input_list_next(listed, &item); input_free(&item)) {
+        claimed = !item.name || claim_name(self, &item, &(claim){0});
+        if (!claimed) fail_as_listed_twice(self, listed, &item, why);
     }
-    return true;
+    return claimed;
 }
 
 static int is_manifest(const struct dirent *entry) {
@@ -233,7 +251,8 @@ destination *folder_open(const destination_options *options, failure *why) {
     self.extension = format_extension(options->kind, options->how->form.type);
     self.overwrite = options->overwrite;
     self.was_absent = access(root, F_OK) != 0;
-    const bool opened = claim_listed(&self, options->sources->listed, why) && make_folders(root, why) &&
+    self.claims = map_open(sizeof(claim), MAP_MEMORY_BYTES);
+    const bool opened = claim_listed(&self, &options->sources->listed, why) && make_folders(root, why) &&
                         open_manifests(&self, options->sources->options->share, why);
     return opened ? &self.base : NULL;
 }

@@ -10,9 +10,10 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 void input_free(input *self) {
-    free(self->path), free(self->name), free(self->error);
+    free(self->path), free(self->name), free(self->error), free(self->archive);
     *self = (input){0};
 }
 
@@ -46,8 +47,6 @@ char *input_source(const input *self) {
     const char *file = self->archive ? self->archive : self->path;
     return tidy(format_text("%s/%s", *file == '/' ? "" : working_folder, file), true);
 }
-
-name_key key_of(const char *name) { return XXH3_128bits(name, strlen(name)); }
 
 bool shard_includes(shard share, const char *name) {
     return !share.count || XXH3_64bits(name, strlen(name)) % share.count == (uint64_t)share.index;

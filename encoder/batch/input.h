@@ -2,14 +2,13 @@
 #pragma once
 #include "encoder/output/record.h"
 
-#include <xxhash.h>
-
 typedef enum {
     INPUT_IMAGE,
     INPUT_STANDARD, // an image on standard input
     INPUT_MEMBER,   // an image in an archive
     INPUT_VIDEO,    // a clip or a folder of frames
     INPUT_ARCHIVE,  // stands for its members until they are read
+    INPUT_KINDS,
 } input_kind;
 
 // An input counts as unchanged while these are.
@@ -18,12 +17,12 @@ typedef struct {
 } stamp;
 
 typedef struct {
-    char *path;          // as the user would write it
-    char *name;          // its place in an output folder; NULL for what is not one image, such as an unreadable folder
-    char *error;         // if it is known to have failed
-    const char *archive; // the path of the archive that holds a member
-    uint64_t position;   // rises in input order
-    stamp seen;          // when it was read
+    char *path;        // as the user would write it
+    char *name;        // its place in an output folder; NULL for what is not one image, such as an unreadable folder
+    char *error;       // if it is known to have failed
+    char *archive;     // the path of the archive that holds a member
+    uint64_t position; // rises in input order
+    stamp seen;        // when it was read
     input_kind kind;
     bool listed;   // known before the run began
     bool replaces; // its output takes the room of an earlier one
@@ -39,10 +38,6 @@ char *contained_name(const char *path);
 bool is_hidden(const char *name);
 // The absolute path of the file that holds the input. The caller frees it.
 char *input_source(const input *self);
-
-// Stands for a name in the tables that have an entry for each input, to keep them small.
-typedef XXH128_hash_t name_key;
-name_key key_of(const char *name);
 
 typedef struct {
     int index, count; // a count of 0 takes everything

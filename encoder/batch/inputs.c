@@ -1,7 +1,6 @@
 #include "encoder/batch/inputs.h"
 
 #include "kernels/base/allocate.h"
-#include "kernels/base/containers.h"
 #include "kernels/base/staged_file.h"
 
 #include <dirent.h>
@@ -13,17 +12,15 @@
 
 // Numbers the input and returns whether it is this shard's. What has no name concerns every shard.
 static bool belongs(inputs *self, input *item) {
-    item->position = item->kind == INPUT_MEMBER ? ++self->member_position : (self->position += POSITION_STEP);
     self->found += item->name && !item->error;
-    if (!item->name || shard_includes(self->options->share, item->name)) return true;
-    input_free(item);
-    return false;
+    if (item->name && !shard_includes(self->options->share, item->name)) return input_free(item), false;
+    item->position = item->kind == INPUT_MEMBER ? ++self->member_position : (self->position += POSITION_STEP);
+    return true;
 }
 
 static void list(inputs *self, input item) {
-    item.listed = true;
     self->open_ended |= item.kind == INPUT_ARCHIVE;
-    if (belongs(self, &item)) arrput(self->listed, item);
+    if (belongs(self, &item)) input_list_add(&self->listed, &item), input_free(&item);
 }
 
 static void list_failure(inputs *self, const char *path) {
@@ -46,10 +43,35 @@ typedef struct ancestor {
     const struct ancestor *parent;
 } ancestor;
 
-static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+typedef struct {
+    uint64_t folder;
+    int type;
+} folder_entry;
 
-// By bytes, so that the order is the same in every locale.
-static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
+// The keys sort by folder and then by bytes, so that the order is the same in every locale.
+static char *entry_key(uint64_t folder, const char *name) { return format_text("%s%s", key_of(folder).text, name); }
+
+// Sets errno if it fails.
+static bool note_entries(inputs *self, const char *path, uint64_t number) {
+    DIR *folder = opendir(path);
+    if (!folder) return false;
+    if (!self->folder_entries) self->folder_entries = map_open(sizeof(folder_entry), MAP_MEMORY_BYTES);
+    for (const struct dirent *entry; (errno = 0, entry = readdir(folder));) {
+        if (entry->d_name[0] == '.') continue;
+        char *key = entry_key(number, entry->d_name);
+        map_put(self->folder_entries, key, &(folder_entry){number, entry->d_type}, entry->d_name);
+        free(key);
+    }
+    const int cause = errno;
+    closedir(folder);
+    return (errno = cause) == 0;
+}
+
+static void seek_after(inputs *self, uint64_t folder, const char *name) {
+    char *key = entry_key(folder, name);
+    map_seek(self->folder_entries, key);
+    free(key);
+}
 
 static void list_file_in_folder(inputs *self, const char *path, size_t root_length) {
     const bool is_video = video_has_extension(path);
@@ -68,22 +90,26 @@ static void walk(inputs *self, const char *folder, size_t root_length, const anc
     if (stat(folder, &here.status)) return list_failure(self, folder);
     for (const ancestor *above = parent; above; above = above->parent)
         if (same_file(&above->status, &here.status)) return;
-    struct dirent **entries;
-    const int count = scandir(folder, &entries, is_visible, by_name);
-    if (count < 0) return list_failure(self, folder);
-    for (int i = 0; i < count; i++) {
-        char *path = format_text("%s%s/", folder, entries[i]->d_name), *slash = strrchr(path, '/');
-        int type = entries[i]->d_type;
+    const uint64_t number = self->folders++;
+    if (!note_entries(self, folder, number)) return list_failure(self, folder);
+    seek_after(self, number, "");
+    folder_entry entry;
+    for (const char *name; (name = map_next(self->folder_entries, &entry)) && entry.folder == number;) {
+        char *path = format_text("%s%s/", folder, name), *slash = strrchr(path, '/');
+        int type = entry.type;
         struct stat status;
         *slash = '\0';
         // A dangling link counts as a file, so that it is reported.
         if (type == DT_LNK || type == DT_UNKNOWN) type = stat(path, &status) ? DT_REG : IFTODT(status.st_mode);
         if (type == DT_REG) list_file_in_folder(self, path, root_length);
-        *slash = '/';
-        if (type == DT_DIR) walk(self, path, root_length, &here);
-        free(path), free(entries[i]);
+        if (type == DT_DIR) {
+            *slash = '/';
+            walk(self, path, root_length, &here);
+            *slash = '\0';
+            seek_after(self, number, path + strlen(folder));
+        }
+        free(path);
     }
-    free(entries);
 }
 
 // Returns whether it names one image or video.
@@ -135,17 +161,16 @@ bool inputs_open(inputs *self, const input_options *options, failure *why) {
 
     bool plain = !options->files_from && !options->share.count;
     for (int i = 0; i < options->operand_count; i++) plain &= list_operand(self, options->operands[i]);
+    map_close(self->folder_entries), self->folder_entries = NULL;
     if (options->frames) list_frames(self, options->frames);
-    self->is_single = plain && arrlen(self->listed) == 1;
+    self->is_single = plain && self->listed.count == 1;
     return !options->files_from || open_list(self, options->files_from, why);
 }
 
 void inputs_close(inputs *self) {
     if (self->reading) tar_close(self->reading);
     if (self->list.stream && self->list.stream != stdin) fclose(self->list.stream);
-    for (size_t i = self->next; i < arrlenu(self->listed); i++) input_free(&self->listed[i]);
-    for (size_t i = 0; i < arrlenu(self->archives); i++) input_free(&self->archives[i]);
-    arrfree(self->listed), arrfree(self->archives);
+    input_list_free(&self->listed), input_free(&self->archive);
 }
 
 static bool is_output(const inputs *self, const char *path) {
@@ -154,7 +179,8 @@ static bool is_output(const inputs *self, const char *path) {
 }
 
 static bool next_unexpanded(inputs *self, input *out) {
-    if (self->next < arrlenu(self->listed)) return *out = self->listed[self->next++], true;
+    if (!self->handing_over) input_list_rewind(&self->listed), self->handing_over = true;
+    if (input_list_next(&self->listed, out)) return true;
     while (self->is_live && !self->broken.text[0] && file_list_next(&self->list, &self->broken) == LIST_PATH) {
         if (is_output(self, self->list.path)) return fail(&self->broken, OUTPUT_IS_INPUT, self->output);
         *out = named_file(self->list.path);
@@ -164,9 +190,8 @@ static bool next_unexpanded(inputs *self, input *out) {
 }
 
 static input failed_archive(inputs *self, const failure *why) {
-    return (input){.path = copy_text(arrlast(self->archives).path),
-                   .error = copy_text(why->text),
-                   .position = ++self->member_position};
+    return (input){
+        .path = copy_text(self->archive.path), .error = copy_text(why->text), .position = ++self->member_position};
 }
 
 bool inputs_next(inputs *self, input *out) {
@@ -179,9 +204,9 @@ bool inputs_next(inputs *self, input *out) {
         } else {
             if (!next_unexpanded(self, out)) return false;
             if (out->kind != INPUT_ARCHIVE) return true;
-            arrput(self->archives, *out);
+            input_free(&self->archive), self->archive = *out;
             self->member_position = out->position;
-            self->reading = tar_open(&arrlast(self->archives), &why);
+            self->reading = tar_open(&self->archive, &why);
             if (!self->reading) return *out = failed_archive(self, &why), true;
         }
     }
@@ -203,10 +228,11 @@ bool inputs_include(const inputs *self, const char *path) {
     struct stat target, status;
     if (stat(path, &target) || !S_ISREG(target.st_mode)) return false;
     if (self->list.stream && fstat(fileno(self->list.stream), &status) == 0 && same_file(&target, &status)) return true;
-    for (size_t i = 0; i < arrlenu(self->listed); i++) {
-        const input *item = &self->listed[i];
-        const int missing = item->kind == INPUT_STANDARD ? fstat(fileno(stdin), &status) : stat(item->path, &status);
-        if (!missing && same_file(&target, &status)) return true;
+    bool found = false;
+    input_list_rewind(&self->listed);
+    for (input item; !found && input_list_next(&self->listed, &item); input_free(&item)) {
+        const int missing = item.kind == INPUT_STANDARD ? fstat(fileno(stdin), &status) : stat(item.path, &status);
+        found = !missing && same_file(&target, &status);
     }
-    return false;
+    return found;
 }

@@ -1,18 +1,17 @@
 #include "encoder/batch/manifest.h"
 
+#include "encoder/batch/sorted_map.h"
 #include "encoder/output/messages.h"
 #include "kernels/base/allocate.h"
-#include "kernels/base/containers.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+// Its text is the line itself if that is adopted from another manifest, and is otherwise empty.
 typedef struct {
-    name_key key;
     line_place place;
     int64_t written_ns;
-    char *adopted; // the line itself, if it is from another manifest
 } index_entry;
 
 struct manifest {
@@ -20,7 +19,7 @@ struct manifest {
     int descriptor;
     long end;
     bool has_stale_lines;
-    index_entry *index; // a hash table
+    sorted_map *index; // by name
 };
 
 // Removes only a regular file of the recorded size: anything else is no longer the one that glmvis wrote.
@@ -64,11 +63,10 @@ bool manifest_vet(const char *path, const cJSON *header, bool overwrite, const c
     return usable;
 }
 
-static void note(manifest *self, index_entry entry) {
-    const index_entry *earlier = hmgetp_null(self->index, entry.key);
-    self->has_stale_lines |= earlier && !earlier->adopted;
-    if (earlier) free(earlier->adopted);
-    hmputs(self->index, entry);
+static void note(manifest *self, const char *name, index_entry entry, const char *adopted) {
+    const char *earlier = self->has_stale_lines ? NULL : map_get(self->index, name, &(index_entry){0});
+    self->has_stale_lines |= earlier && !*earlier;
+    map_put(self->index, name, &entry, adopted);
 }
 
 static bool append_text(manifest *self, const char *text, failure *why) {
@@ -82,7 +80,7 @@ static bool load(manifest *self, const cJSON *header, failure *why) {
     manifest_reader reader;
     bool loaded = manifest_reader_open(&reader, fopen(self->path, "re"), self->path, why);
     for (manifest_entry entry; loaded && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry))
-        note(self, (index_entry){key_of(entry.name), entry.place, entry.written_ns, NULL});
+        note(self, entry.name, (index_entry){entry.place, entry.written_ns}, NULL);
     if (loaded && ferror(reader.stream)) loaded = fail(why, "%s: %m", self->path);
     if (reader.damaged_lines) say("%s: damaged lines passed over: %zu", self->path, reader.damaged_lines);
     self->has_stale_lines |= reader.damaged_lines > 0;
@@ -101,13 +99,13 @@ manifest *manifest_open(const char *path, const cJSON *header, failure *why) {
     const int descriptor = open_locked(path, false, path, why);
     if (descriptor < 0) return NULL;
     manifest *self = allocate(sizeof *self);
-    *self = (manifest){.path = copy_text(path), .descriptor = descriptor};
+    *self = (manifest){
+        .path = copy_text(path), .descriptor = descriptor, .index = map_open(sizeof(index_entry), MAP_MEMORY_BYTES)};
     return load(self, header, why) ? self : (manifest_close(self), NULL);
 }
 
 void manifest_close(manifest *self) {
-    for (long i = 0; i < hmlen(self->index); i++) free(self->index[i].adopted);
-    hmfree(self->index);
+    map_close(self->index);
     close(self->descriptor);
     free(self->path), free(self);
 }
@@ -117,11 +115,10 @@ bool manifest_adopt(manifest *self, const char *path, shard share, failure *why)
     const bool opened = manifest_reader_open(&reader, fopen(path, "re"), path, why);
     for (manifest_entry entry; opened && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
         if (!shard_includes(share, entry.name)) continue;
-        const name_key key = key_of(entry.name);
-        const index_entry *known = hmgetp_null(self->index, key);
-        if (known && known->written_ns > entry.written_ns) continue;
-        char *line = memcpy(allocate(entry.place.length), reader.line, entry.place.length);
-        note(self, (index_entry){key, entry.place, entry.written_ns, line});
+        const char *line = memchr(reader.line, '{', entry.place.length); // a power cut may leave NULs before it
+        index_entry known;
+        if (!map_get(self->index, entry.name, &known) || known.written_ns <= entry.written_ns)
+            note(self, entry.name, (index_entry){{0, (long)strlen(line)}, entry.written_ns}, line);
     }
     manifest_reader_close(&reader);
     return opened;
@@ -136,10 +133,10 @@ bool manifest_read(const manifest *self, line_place place, manifest_entry *entry
 }
 
 bool manifest_find(manifest *self, const char *name, manifest_entry *entry) {
-    const index_entry *known = hmgetp_null(self->index, key_of(name));
-    if (!known) return false;
-    return known->adopted ? manifest_entry_parse(entry, known->adopted, known->place)
-                          : manifest_read(self, known->place, entry);
+    index_entry known;
+    const char *adopted = map_get(self->index, name, &known);
+    if (!adopted) return false;
+    return *adopted ? manifest_entry_parse(entry, adopted, known.place) : manifest_read(self, known.place, entry);
 }
 
 bool manifest_append(manifest *self, const char *name, cJSON *line, line_place *place, failure *why) {
@@ -147,7 +144,7 @@ bool manifest_append(manifest *self, const char *name, cJSON *line, line_place *
     const line_place added = {self->end, (long)strlen(text)};
     const bool appended = append_text(self, text, why);
     free(text);
-    if (appended) note(self, (index_entry){.key = key_of(name), .place = added});
+    if (appended) note(self, name, (index_entry){.place = added}, NULL);
     if (place) *place = added;
     return appended;
 }
@@ -160,8 +157,9 @@ bool manifest_compact(manifest *self, failure *why) {
     bool copied = manifest_reader_open(&reader, fopen(self->path, "re"), self->path, why) &&
                   write_all(file.descriptor, reader.line, reader.end, AT_POSITION, self->path, why);
     for (manifest_entry entry; copied && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
-        const index_entry *latest = hmgetp_null(self->index, key_of(entry.name));
-        if (latest && !latest->adopted && latest->place.offset == entry.place.offset)
+        index_entry latest;
+        const char *adopted = map_get(self->index, entry.name, &latest);
+        if (adopted && !*adopted && latest.place.offset == entry.place.offset)
             copied = write_all(file.descriptor, reader.line, entry.place.length, AT_POSITION, self->path, why);
     }
     if (copied && reader.end != self->end) copied = fail(why, "%s could not be read back; run again", self->path);

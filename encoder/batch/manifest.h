@@ -1,4 +1,4 @@
-// The manifest that this process adds to. Memory holds only where each name's line lies. One thread at a time.
+// The manifest that this process adds to. An index holds where each name's line lies. One thread at a time.
 #pragma once
 #include "encoder/batch/manifest_reader.h"
 #include "kernels/base/staged_file.h"

@@ -7,29 +7,24 @@
 
 #include "encoder/batch/manifest.h"
 #include "kernels/base/allocate.h"
-#include "kernels/base/containers.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 typedef enum { IN_STORE, IN_PREVIOUS, NOWHERE } row_file;
 
+// A failed input has no row, and its slot's text is its entry. That is held back until the end, so that a run whose
+// inputs are all out of reach leaves their earlier entries in force.
 typedef struct {
-    uint64_t position;
     line_place entry;
     int64_t row;
     row_file file;
-    // A failed input's entry, which has no row. It is held back until the end, so that a run whose inputs are all out
-    // of reach leaves their earlier entries in force.
-    char *failure_line;
+    int grid[3];
 } slot;
-
-typedef struct {
-    name_key key;
-} name_entry;
 
 typedef struct {
     destination base;
@@ -41,8 +36,8 @@ typedef struct {
     pthread_mutex_t lock; // of what follows
     manifest *entries;
     int64_t stored_rows;
-    slot *slots;       // a growing array
-    name_entry *names; // a hash table
+    sorted_map *slots; // by position
+    sorted_map *names;
     char *row;
 } matrix;
 
@@ -53,7 +48,7 @@ static long offset_of(const matrix *self, int64_t row) {
 // Reads into self->row.
 static bool read_row(matrix *self, row_file file, int64_t row) {
     const int descriptor = file == IN_STORE ? self->store.descriptor : self->previous;
-    return row >= 0 && row < INT32_MAX &&
+    return row >= 0 && row < LONG_MAX / 2 / (long)self->row_bytes &&
            pread(descriptor, self->row, self->row_bytes, offset_of(self, row)) == (ssize_t)self->row_bytes;
 }
 
@@ -68,7 +63,7 @@ static row_file find_row(matrix *self, const manifest_entry *entry) {
 static admission reuse(matrix *self, const input *item, manifest_entry *entry, failure *why) {
     if (!entry->done || manifest_entry_compare(entry, item) != SOURCE_SAME) return ADMIT_TO_DO;
     if (!manifest_entry_sampled_alike(entry, self->base.how, why)) return ADMIT_REFUSED;
-    slot kept = {item->position, entry->place, entry->row, find_row(self, entry), NULL};
+    slot kept = {.entry = entry->place, .row = entry->row, .file = find_row(self, entry)};
     if (kept.file == NOWHERE) return ADMIT_TO_DO;
     char *path = json_get_name(entry->json, "path");
     bool entered = path && !strcmp(path, item->path);
@@ -79,7 +74,11 @@ static admission reuse(matrix *self, const input *item, manifest_entry *entry, f
         json_add_name(line, "path", item->path);
         if (!manifest_append(self->entries, item->name, line, &kept.entry, why)) return ADMIT_REFUSED;
     }
-    arrput(self->slots, kept);
+    for (int i = 0; i < 3; i++) {
+        const cJSON *side = cJSON_GetArrayItem(cJSON_GetObjectItem(entry->json, "grid_thw"), i);
+        kept.grid[i] = side ? side->valueint : 0;
+    }
+    map_put(self->slots, key_of(item->position).text, &kept, NULL);
     return ADMIT_FINISHED;
 }
 
@@ -88,9 +87,10 @@ static admission admit(destination *base, input *item, failure *why) {
     if (!item->name) return ADMIT_TO_DO;
     pthread_mutex_lock(&self->lock);
     // Rows need no names, so train/0.jpg and test/0.jpg may both have one: the second is entered under its path.
-    name_entry name = {key_of(item->name)};
-    if (hmgeti(self->names, name.key) >= 0) free(item->name), item->name = contained_name(item->path);
-    hmputs(self->names, name);
+    if (map_get(self->names, item->name, NULL))
+        free(item->name), item->name = contained_name(item->path);
+    else
+        map_put(self->names, item->name, NULL, NULL);
     manifest_entry entry = {0};
     const bool known = !self->overwrite && manifest_find(self->entries, item->name, &entry);
     const admission verdict = known ? reuse(self, item, &entry, why) : ADMIT_TO_DO;
@@ -111,10 +111,10 @@ static bool end(destination *base, result *item, const char *error, failure *why
     if (!item->source.name) return true;
     cJSON *line = manifest_line(&item->source, &item->what, error, base->how);
     pthread_mutex_lock(&self->lock);
-    slot added = {.position = item->source.position, .row = self->stored_rows, .file = error ? NOWHERE : IN_STORE};
-    if (error) {
-        added.failure_line = json_line(line);
-    } else {
+    slot added = {.row = self->stored_rows, .file = error ? NOWHERE : IN_STORE};
+    char *failure_line = error ? json_line(line) : NULL;
+    if (!error) {
+        memcpy(added.grid, item->what.grid, sizeof added.grid);
         read_row(self, IN_STORE, self->stored_rows++); // if that fails, so will the checksum in a later run
         char checksum[17];
         snprintf(checksum, sizeof checksum, "%016" PRIx64, XXH3_64bits(self->row, self->row_bytes));
@@ -122,8 +122,9 @@ static bool end(destination *base, result *item, const char *error, failure *why
         cJSON_AddStringToObject(line, "checksum", checksum);
     }
     const bool entered = error || manifest_append(self->entries, item->source.name, line, &added.entry, why);
-    if (entered) arrput(self->slots, added);
+    if (entered) map_put(self->slots, key_of(item->source.position).text, &added, failure_line);
     pthread_mutex_unlock(&self->lock);
+    free(failure_line);
     return entered;
 }
 
@@ -142,22 +143,20 @@ static char *list_line(const cJSON *entry) {
     return line;
 }
 
-// Writes the list of paths and the manifest as they will stand, and gathers the grids.
+// Writes the list of paths and the manifest as they will stand, and counts the rows.
 static bool write_side_files(matrix *self, const staged_file *list, const staged_file *final, description *whole,
                              failure *why) {
     bool written = put_line(final, json_line(manifest_header(self->base.kind, self->base.how)), why);
-    for (const slot *next = self->slots; written && next < self->slots + arrlen(self->slots); next++) {
-        if (next->failure_line) {
-            written = put_line(final, copy_text(next->failure_line), why);
+    map_seek(self->slots, "");
+    slot next;
+    for (const char *failure_line; written && (failure_line = map_next(self->slots, &next));) {
+        if (*failure_line) {
+            written = put_line(final, copy_text(failure_line), why);
             continue;
         }
         manifest_entry entry;
-        if (!manifest_read(self->entries, next->entry, &entry))
+        if (!manifest_read(self->entries, next.entry, &entry))
             return fail(why, "%s could not be read back; run again", self->manifest_path);
-        for (int i = 0; i < 3; i++) {
-            const cJSON *side = cJSON_GetArrayItem(cJSON_GetObjectItem(entry.json, "grid_thw"), i);
-            arrput(whole->grids, side ? side->valueint : 0);
-        }
         cJSON_ReplaceItemInObject(entry.json, "row", cJSON_CreateNumber((double)whole->rows++));
         written = put_line(list, list_line(entry.json), why);
         written = written && put_line(final, json_line(cJSON_Duplicate(entry.json, true)), why);
@@ -166,10 +165,17 @@ static bool write_side_files(matrix *self, const staged_file *list, const staged
     return written;
 }
 
+static bool next_with_row(const matrix *self, slot *next) {
+    while (map_next(self->slots, next))
+        if (next->file != NOWHERE) return true;
+    return false;
+}
+
 static bool rows_lie_in_order(const matrix *self, row_file file) {
     int64_t row = 0;
-    for (const slot *next = self->slots; next < self->slots + arrlen(self->slots); next++)
-        if (next->file != NOWHERE && (next->file != file || next->row != row++)) return false;
+    map_seek(self->slots, "");
+    for (slot next; next_with_row(self, &next);)
+        if (next.file != file || next.row != row++) return false;
     return true;
 }
 
@@ -178,23 +184,25 @@ static bool write_matrix(matrix *self, const staged_file *file, const descriptio
     output out = {self->base.kind, self->base.how, whole, file->descriptor, file->path, 0, 0};
     if (lseek(file->descriptor, 0, SEEK_SET) < 0) return fail_to_write(why, file->path);
     if (!output_begin(&out, why)) return false;
-    for (const slot *next = self->slots; gather && next < self->slots + arrlen(self->slots); next++) {
-        if (next->file == NOWHERE) continue;
-        if (!read_row(self, next->file, next->row))
-            return fail(why, "%s changed during the run; run again", file->path);
+    map_seek(self->slots, "");
+    for (slot next; gather && next_with_row(self, &next);) {
+        if (!read_row(self, next.file, next.row)) return fail(why, "%s changed during the run; run again", file->path);
         if (!output_bytes(&out, self->row, self->row_bytes, why)) return false;
     }
     const long end = offset_of(self, (int64_t)whole->rows);
     if (ftruncate(file->descriptor, end) || lseek(file->descriptor, end, SEEK_SET) < 0)
         return fail_to_write(why, file->path);
-    return output_end(&out, NULL, why);
+    map_seek(self->slots, "");
+    for (slot next; out.kind->has_grids && next_with_row(self, &next);)
+        if (!output_grid(&out, next.grid, why)) return false;
+    return true;
 }
 
 static bool place_matrix(matrix *self, const description *whole, failure *why) {
     if (rows_lie_in_order(self, IN_STORE))
         return write_matrix(self, &self->store, whole, false, why) &&
                (rename(self->store.hidden, self->store.path) == 0 || fail_to_write(why, self->store.path));
-    const long grid_bytes = self->base.kind == &safetensors_format ? (long)(whole->rows * sizeof(int64_t[3])) : 0;
+    const long grid_bytes = self->base.kind->has_grids ? (long)(whole->rows * sizeof(int64_t[3])) : 0;
     if (self->stored_rows == 0 && rows_lie_in_order(self, IN_PREVIOUS) &&
         lseek(self->previous, 0, SEEK_END) == offset_of(self, (int64_t)whole->rows) + grid_bytes)
         return true;
@@ -204,24 +212,17 @@ static bool place_matrix(matrix *self, const description *whole, failure *why) {
                                                            : (staged_file_discard(&gathered), false);
 }
 
-static int by_position(const void *a, const void *b) {
-    const uint64_t first = ((const slot *)a)->position, second = ((const slot *)b)->position;
-    return (first > second) - (first < second);
-}
-
 static bool close_matrix(destination *base, bool complete, failure *why) {
     matrix *self = (matrix *)base;
     if (!complete) {
         if (self->stored_rows == 0) unlink(self->store.hidden);
         return true;
     }
-    if (self->slots) qsort(self->slots, arrlen(self->slots), sizeof *self->slots, by_position);
     staged_file list, final;
     if (!staged_file_open(&list, self->list_path, why)) return false;
     if (!staged_file_open(&final, self->manifest_path, why)) return staged_file_discard(&list), false;
     description whole = {.columns = stage_columns(base->how->stop)};
     const bool placed = write_side_files(self, &list, &final, &whole, why) && place_matrix(self, &whole, why);
-    arrfree(whole.grids);
     if (!placed) return staged_file_discard(&list), staged_file_discard(&final), false;
     if (!staged_file_commit(&list, why)) return staged_file_discard(&final), false;
     if (!staged_file_commit(&final, why)) return false;
@@ -229,30 +230,38 @@ static bool close_matrix(destination *base, bool complete, failure *why) {
     return true;
 }
 
-// Whether the entry is for a file below the folder `source`, or a member of that archive.
-static bool comes_from(const manifest_entry *entry, const char *source) {
-    const size_t length = strlen(source);
-    return !strncmp(entry->source, source, length) &&
-           (entry->source[length] == '/' || (!entry->source[length] && tar_has_extension(source)));
+// If the entry is for a file below one of the `unread` folders, or a member of such an archive, cuts its source down to
+// that one and returns its error.
+static const char *find_unread(sorted_map *unread, manifest_entry *entry) {
+    const char *error = tar_has_extension(entry->source) ? map_get(unread, entry->source, NULL) : NULL;
+    for (char *slash; !error && (slash = strrchr(entry->source, '/'));)
+        *slash = '\0', error = map_get(unread, entry->source, NULL);
+    return error;
 }
 
 // A folder or archive that cannot be listed may only be out of reach, and its rows may be days of work.
-static bool loses_no_folder(const matrix *self, const input *listed, failure *why) {
-    input *unread = NULL; // with their absolute paths
-    for (const input *item = listed; item < listed + arrlen(listed); item++)
-        if (item->error && !item->name) arrput(unread, ((input){.path = input_source(item), .error = item->error}));
+static bool loses_no_folder(const matrix *self, const input_list *listed, failure *why) {
+    sorted_map *unread = NULL; // their errors, by absolute path
+    input_list_rewind(listed);
+    for (input item; input_list_next(listed, &item); input_free(&item)) {
+        if (!item.error || item.name) continue;
+        if (!unread) unread = map_open(0, MAP_MEMORY_BYTES);
+        char *source = input_source(&item);
+        map_put(unread, source, NULL, item.error);
+        free(source);
+    }
     if (!unread) return true;
 
     manifest_reader reader;
     bool safe = manifest_reader_open(&reader, fopen(self->manifest_path, "re"), self->manifest_path, why);
-    for (manifest_entry entry; safe && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry))
-        for (long i = 0; safe && entry.done && i < arrlen(unread); i++)
-            if (comes_from(&entry, unread[i].path))
-                safe = fail(why, "%s: %s, and %s would lose its rows; bring it back, or leave it out of the inputs",
-                            unread[i].path, unread[i].error, self->store.path);
+    for (manifest_entry entry; safe && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
+        const char *error = entry.done ? find_unread(unread, &entry) : NULL;
+        if (error)
+            safe = fail(why, "%s: %s, and %s would lose its rows; bring it back, or leave it out of the inputs",
+                        entry.source, error, self->store.path);
+    }
     manifest_reader_close(&reader);
-    for (long i = 0; i < arrlen(unread); i++) free(unread[i].path);
-    arrfree(unread);
+    map_close(unread);
     return safe;
 }
 
@@ -264,7 +273,7 @@ static bool open_files(matrix *self, const inputs *sources, failure *why) {
     if (manifest_vet(self->manifest_path, header, self->overwrite, NULL, why))
         self->entries = manifest_open(self->manifest_path, header, why);
     cJSON_Delete(header);
-    if (!self->entries || !(self->overwrite || loses_no_folder(self, sources->listed, why))) return false;
+    if (!self->entries || !(self->overwrite || loses_no_folder(self, &sources->listed, why))) return false;
 
     const int store = self->store.descriptor = open_locked(self->store.hidden, false, self->store.path, why);
     if (store < 0) return false;
@@ -299,6 +308,8 @@ destination *matrix_open(const destination_options *options, failure *why) {
     self.overwrite = options->overwrite;
     self.row_bytes = stored_row_bytes(options->how, stage_columns(options->how->stop));
     self.row = allocate(self.row_bytes);
+    self.slots = map_open(sizeof(slot), MAP_MEMORY_BYTES);
+    self.names = map_open(0, MAP_MEMORY_BYTES);
     snprintf(self.store.path, PATH_MAX, "%s", path);
     snprintf(self.store.hidden, PATH_MAX, "%.*s.%s.rows", (int)(name - path), path, name);
     return open_files(&self, options->sources, why) ? &self.base : NULL;

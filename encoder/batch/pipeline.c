@@ -2,7 +2,6 @@
 #include "encoder/batch/capacity.h"
 #include "encoder/batch/queue.h"
 #include "encoder/output/messages.h"
-#include "kernels/base/containers.h"
 
 #include <omp.h>
 #include <signal.h>
@@ -55,20 +54,19 @@ static void catch_signal(int number) {
 static bool admit_listed(pipeline *self, failure *why) {
     destination *target = self->options.target;
     inputs *sources = self->options.sources;
-    size_t kept = 0;
-    for (size_t i = 0; i < arrlenu(sources->listed) && !caught_signal; i++) {
-        input *item = &sources->listed[i];
-        const admission verdict = target->admit ? target->admit(target, item, why) : ADMIT_TO_DO;
-        if (verdict == ADMIT_REFUSED) return fail(why, "%s: %s", item->path, why->text);
+    input_list to_do = {0};
+    admission verdict = ADMIT_TO_DO;
+    input_list_rewind(&sources->listed);
+    for (input item; verdict != ADMIT_REFUSED && !caught_signal && input_list_next(&sources->listed, &item);
+         input_free(&item)) {
+        verdict = target->admit ? target->admit(target, &item, why) : ADMIT_TO_DO;
+        if (verdict == ADMIT_REFUSED) fail(why, "%s: %s", item.path, why->text);
+        if (verdict == ADMIT_TO_DO) input_list_add(&to_do, &item);
         self->outcome.counts.finished_before += verdict == ADMIT_FINISHED;
-        if (verdict == ADMIT_TO_DO)
-            sources->listed[kept++] = *item;
-        else
-            input_free(item);
     }
-    if (caught_signal) return false;
-    arrsetlen(sources->listed, kept);
-    self->outcome.counts.to_do = sources->open_ended ? 0 : kept;
+    input_list_free(&sources->listed), sources->listed = to_do;
+    if (verdict == ADMIT_REFUSED || caught_signal) return false;
+    self->outcome.counts.to_do = sources->open_ended ? 0 : to_do.count;
     return results_will_fit(target, sources, why);
 }
 
@@ -81,7 +79,8 @@ static bool start_threads(pipeline *self, void *(*run)(void *), int count, failu
 
 static bool start(pipeline *self, failure *why) {
     const inputs *sources = self->options.sources;
-    const int cores = omp_get_max_threads(), most = sources->open_ended ? INT_MAX : (int)arrlen(sources->listed);
+    const int cores = omp_get_max_threads();
+    const int most = sources->open_ended ? INT_MAX : (int)MIN(sources->listed.count, INT_MAX);
     const int decoders = MIN(MIN(cores, MAX_DECODERS), most);
     const int writers = self->options.target->in_order ? 1 : MIN(MIN(cores, MAX_WRITERS), most);
     self->decoders = decoders;
@@ -106,8 +105,7 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     sem_init(&self->ended, 0, 0);
     const struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &catching, NULL), sigaction(SIGTERM, &catching, NULL);
-    // A closed pipe and a file past `ulimit -f` then fail like any other write.
-    signal(SIGPIPE, SIG_IGN), signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN); // a closed pipe then fails like any other write
 
     failure why = {0};
     if (!admit_listed(self, &why) || !start(self, &why)) pipeline_stop(self, &why);

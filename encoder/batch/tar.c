@@ -80,7 +80,7 @@ bool tar_next(tar *self, input *member, failure *why) {
         // The archive's time, since tools that make reproducible archives give all members the same one.
         *member = (input){.path = format_text("%s/%s", self->archive->path, name),
                           .name = name,
-                          .archive = self->archive->path,
+                          .archive = copy_text(self->archive->path),
                           .seen = {(int64_t)self->member_size, self->whole.modified_ns},
                           .kind = INPUT_MEMBER};
         if (api.archive_entry_filetype(entry) != AE_IFREG || api.archive_entry_hardlink(entry))

@@ -6,7 +6,7 @@ typedef struct tar tar;
 
 bool tar_has_extension(const char *name);
 
-// `archive` must outlive the members. Failures give the cause; the caller adds the archive's path.
+// `archive` must outlive the reader. Failures give the cause; the caller adds the archive's path.
 tar *tar_open(const input *archive, failure *why);
 void tar_close(tar *self);
 

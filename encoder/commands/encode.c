@@ -3,7 +3,6 @@
 #include "encoder/commands/commands.h"
 #include "encoder/commands/request.h"
 #include "kernels/base/allocate.h"
-#include "kernels/base/containers.h"
 
 #include <signal.h>
 #include <string.h>
@@ -114,10 +113,9 @@ static bool start_engine(failure *why) {
 
 // With nothing to encode, the destination is left untouched.
 static int report_nothing_found(void) {
-    const input *listed = run.sources.listed;
-    for (long i = 0; i < arrlen(listed); i++) say("%s: %s", listed[i].path, listed[i].error);
+    for (input item; inputs_next(&run.sources, &item); input_free(&item)) say("%s: %s", item.path, item.error);
     failure why;
-    return arrlen(listed) ? EXIT_INPUT_FAILED : (inputs_any_found(&run.sources, &why), cannot_run(&why));
+    return run.sources.listed.count ? EXIT_INPUT_FAILED : (inputs_any_found(&run.sources, &why), cannot_run(&why));
 }
 
 static int conclude(pipeline_outcome *outcome) {

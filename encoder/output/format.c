@@ -39,6 +39,11 @@ bool output_end(output *out, const char *error, failure *why) {
     return !out->kind->end || out->kind->end(out, error, why);
 }
 
+bool output_grid(output *out, const int grid[3], failure *why) {
+    const int64_t wide[] = {grid[0], grid[1], grid[2]};
+    return output_bytes(out, wide, sizeof wide, why);
+}
+
 double output_size(const format *kind, const description *what, const settings *how) {
     const double json_number_bytes = 12.5; // nine digits, a point, a comma, and often a sign or a leading zero
     const double bytes = (double)what->rows * (double)stored_row_bytes(how, what->columns);

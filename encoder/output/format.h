@@ -9,6 +9,7 @@ typedef struct {
     const char *extensions[4]; // the first is the one that glmvis gives
     bool is_text;              // one file may hold many arrays
     bool has_record;           // it stores the settings
+    bool has_grids;            // a matrix's rows are followed by output_grid for each
     // The size of a matrix's header, which is written last, into the room left for it.
     int matrix_header_bytes;
     // `begin` and `end` may be NULL. `end` is given the cause if the array breaks off.
@@ -41,6 +42,8 @@ bool output_begin(output *out, failure *why);
 // `values` is [count, columns] in the stored type. The copies for --streams are made here.
 bool output_rows(output *out, const void *values, size_t count, failure *why);
 bool output_end(output *out, const char *error, failure *why);
+// As int64. For a matrix, these calls take the place of output_end.
+bool output_grid(output *out, const int grid[3], failure *why);
 
 // What the array's values take: exact for a binary format, less its header, and an estimate for JSON.
 double output_size(const format *kind, const description *what, const settings *how);

@@ -20,15 +20,14 @@ typedef struct {
     bool stand_in;
 } settings;
 
-// One stored array: an image, a video, or a matrix of pooled images, which has `grids` and no `path`.
+// One stored array: an image, a video, or a matrix of pooled images, which has no `path`.
 typedef struct {
     const char *path;
     int width, height;
     int grid[3]; // pairs of frames, and patches down and across
     size_t rows;
     int columns;
-    double *times;  // of each pair, in seconds; NULL unless it is a video
-    int64_t *grids; // [rows, 3]
+    double *times; // of each pair, in seconds; NULL unless it is a video
 } description;
 
 // A video's times are left to the caller.

@@ -51,15 +51,14 @@ static bool begin(output *out, failure *why) {
 }
 
 static bool end(output *out, const char *error, failure *why) {
-    const description *what = out->what;
-    const int64_t grid[] = {what->grid[0], what->grid[1], what->grid[2]};
-    return error || output_bytes(out, what->path ? grid : what->grids, grid_count(what) * sizeof grid, why);
+    return error || output_grid(out, out->what->grid, why);
 }
 
 const format safetensors_format = {
     .name = "safetensors",
     .extensions = {".safetensors"},
     .has_record = true,
+    .has_grids = true,
     .matrix_header_bytes = HEADER_UNIT,
     .begin = begin,
     .rows = output_binary_rows,

@@ -1,4 +1,4 @@
-// Growing arrays (arrput, arrlen, ...) and hash tables (hmput, hmgetp_null, ...), from stb_ds.
+// Growing arrays (arrput, arrlen, ...), from stb_ds.
 #pragma once
 
 #define typeof __typeof__ // which stb_ds expects, and C11 lacks

@@ -101,4 +101,23 @@ test_a_run_that_ran_out_of_room_resumes() {
     cmp whole.npy all.npy
 }
 
+# Long paths outgrow the memory of the list of inputs with few lines.
+test_a_full_temporary_folder_ends_the_run_and_loses_nothing() {
+    pictures in 2
+    patches in/100.png -o out
+    cp -r out before
+    local long
+    long=$(printf './%.0s' {1..2000})
+    head -n 12000 < <(yes "${long}in/101.png" || true) >list
+    echo in/100.png >>list
+    mkdir temporary
+    export TMPDIR=$PWD/temporary
+    (ulimit -f 100 && expect 2 patches --files-from list -o out)
+    contains stderr 'set TMPDIR'
+    equal "$(lines stderr) $(files temporary)" '1 '
+    diff -r before out
+    expect 0 patches --files-from list -o out
+    contains stderr '1 encoded, 1 already finished'
+}
+
 run_tests "$@"
