@@ -209,8 +209,8 @@ TEST(the_header_alone_decides_on_size_and_kind) {
           why.text);
 }
 
-// The fixtures are smaller than the tiles and bands in which a picture is turned.
-TEST(every_orientation_holds_across_tiles) {
+// The fixtures are smaller than the bands in which a picture is turned.
+TEST(every_orientation_holds_across_bands) {
     enum { W = 150, H = 70 };
     static uint8_t stored[H][W];
     for (int i = 0; i < W * H; i++) stored[i / W][i % W] = random_bits();
@@ -218,8 +218,9 @@ TEST(every_orientation_holds_across_tiles) {
         const bool swaps = orientation >= 5;
         const int width = swaps ? H : W, height = swaps ? W : H;
         failure why;
-        painter *brush = allocated(painter_open(&(layout){width, height, width, height, width, height}, &why));
-        picture_paint(brush, &(picture){stored[0], W, W, H, 1}, orientation, &as_is);
+        painter *brush =
+            allocated(painter_open(&(layout){width, height, width, height, width, height}, orientation, &why));
+        picture_paint(brush, &(picture){stored[0], W, W, H, 1}, &as_is);
         uint8_t *frame = painter_close(brush);
         int wrong = 0;
         for (int i = 0; i < W * H; i++) {
@@ -229,6 +230,33 @@ TEST(every_orientation_holds_across_tiles) {
         }
         free(frame);
         CHECK(wrong == 0, "orientation %d has %d wrong pixels", orientation, wrong);
+    }
+}
+
+static uint8_t *paint_rgb(const uint8_t *pixels, int width, int height, const layout *sizes, int orientation) {
+    failure why;
+    painter *brush = allocated(painter_open(sizes, orientation, &why));
+    picture_paint(brush, &(picture){pixels, (size_t)3 * width, width, height, 3}, &as_is);
+    return painter_close(brush);
+}
+
+// Each pass of the resize rounds, so their order and direction show in the bytes.
+TEST(resizing_before_turning_equals_turning_first) {
+    enum { MOST = 400 };
+    static uint8_t stored[3 * MOST * MOST];
+    for (size_t i = 0; i < sizeof stored; i++) stored[i] = random_bits();
+    for (int trial = 0; trial < 700; trial++) {
+        int sides[4];
+        for (int i = 0; i < 4; i++) sides[i] = 1 + (int)(random_bits() % (MOST >> random_bits() % 5));
+        const layout kept = {sides[0], sides[1], sides[0], sides[1], sides[0], sides[1]};
+        const layout resized = {sides[0], sides[1], sides[2], sides[3], sides[2] + trial % 3, sides[3] + trial % 2};
+        const int orientation = 2 + trial % 7, swaps = orientation >= 5;
+        uint8_t *upright = paint_rgb(stored, sides[swaps], sides[!swaps], &kept, orientation);
+        uint8_t *expected = paint_rgb(upright, sides[0], sides[1], &resized, UPRIGHT);
+        uint8_t *found = paint_rgb(stored, sides[swaps], sides[!swaps], &resized, orientation);
+        const bool same = !memcmp(found, expected, (size_t)3 * resized.canvas_width * resized.canvas_height);
+        free(upright), free(expected), free(found);
+        CHECK(same, "orientation %d, %d x %d to %d x %d", orientation, sides[0], sides[1], sides[2], sides[3]);
     }
 }
 

@@ -150,7 +150,7 @@ TEST(the_fastest_resize_equals_the_portable_one) {
         const int inputs = random_size(MOST), outputs = random_size(MOST), index = (int)(random_bits() % outputs);
         const size_t bytes = (size_t)3 * outputs;
         resize_filter filter;
-        bool same = resize_filter_make(&filter, inputs, outputs);
+        bool same = resize_filter_make(&filter, inputs, outputs, trial % 2);
         for (int k = 0; same && k < 2; k++) kernels[k]->horizontal(out[k][0], STRIDE, in[0], STRIDE, &filter);
         for (int line = 0; line < RESIZE_LINES; line++) same &= memcmp(out[0][line], out[1][line], bytes) == 0;
         for (int k = 0; same && k < 2; k++) kernels[k]->vertical(out[k][0], lines, &filter, index, bytes);

@@ -108,7 +108,7 @@ static bool decode(painter *out, const image_source *source, failure *why) {
     uint8_t *pixels = pixels_allocate((size_t)4 * width * height);
     const picture screen = {pixels, (size_t)4 * width, width, height, 4};
     const bool coloured = pixels ? colour_in(pixels, &screen, &indices, &first, why) : fail(why, "out of memory");
-    if (coloured) picture_paint(out, &screen, UPRIGHT, source->options);
+    if (coloured) picture_paint(out, &screen, source->options);
     free((void *)indices.pixels);
     free(pixels);
     return coloured;

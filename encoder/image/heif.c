@@ -131,7 +131,7 @@ static bool paint(painter *out, reader *self, const image_source *source, failur
         return fail_damaged(why, "HEIC or AVIF", "it gives two sizes");
     if (alpha && api.heif_image_handle_is_premultiplied_alpha(self->primary))
         for (int y = 0; y < whole.height; y++) unpremultiply(pixels + y * whole.stride, whole.width, 4);
-    picture_paint(out, &whole, source->header.orientation, source->options);
+    picture_paint(out, &whole, source->options);
     return true;
 }
 

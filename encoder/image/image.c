@@ -63,7 +63,8 @@ static bool make_plan(image_plan *plan, layout *sizes, const image_source *sourc
     if (!layout_choose(sizes, width, height, frames, source->options->min_tokens, source->options->max_tokens, why))
         return false;
     const size_t decoding = (size_t)width * height * header->bytes_per_pixel;
-    *plan = (image_plan){width, height, sizes->canvas_width, sizes->canvas_height, decoding + painter_bytes(sizes)};
+    *plan = (image_plan){width, height, sizes->canvas_width, sizes->canvas_height,
+                         decoding + painter_bytes(sizes, header->orientation)};
     return true;
 }
 
@@ -78,7 +79,9 @@ uint8_t *image_load_frame(image_plan *plan, const uint8_t *file, size_t size, in
     image_source source = {.file = {file, size}, .options = options};
     layout sizes;
     const decoder *format = read_header(&source, why);
-    painter *brush = format && make_plan(plan, &sizes, &source, frames, why) ? painter_open(&sizes, why) : NULL;
+    painter *brush = format && make_plan(plan, &sizes, &source, frames, why)
+                         ? painter_open(&sizes, source.header.orientation, why)
+                         : NULL;
     if (!brush) return NULL;
     const bool decoded = format->decode(brush, &source, why);
     uint8_t *frame = painter_close(brush);

@@ -3,7 +3,6 @@
 
 #include <setjmp.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include <jpeglib.h>
 
@@ -18,7 +17,6 @@ typedef struct {
     struct jpeg_progress_mgr progress;
     jmp_buf on_failure;
     failure *why;
-    uint8_t *pixels;
 } reader;
 
 static void on_error(j_common_ptr jpeg) {
@@ -71,13 +69,7 @@ static bool with_reader(span file, bool (*task)(reader *, void *), void *argumen
     reader self = {.why = why};
     const bool done = run(&self, file, task, argument);
     jpeg_destroy_decompress(&self.jpeg);
-    free(self.pixels);
     return done;
-}
-
-// Upright RGB goes from libjpeg to the painter line by line. Anything else is decoded whole first.
-static bool streams(const reader *self, int orientation) {
-    return orientation == UPRIGHT && self->jpeg.num_components != 4;
 }
 
 static bool describe(reader *self, void *result) {
@@ -87,10 +79,9 @@ static bool describe(reader *self, void *result) {
         if (!exif.size && SPAN_HAS(segment, 0, "Exif\0\0")) exif = segment;
         if (SPAN_HAS(segment, 0, "http://ns.adobe.com/xap/1.0/\0")) xmp = segment;
     }
-    const int orientation = orientation_read(exif, xmp);
     const int coefficients = jpeg_has_multiple_scans(&self->jpeg) ? (int)sizeof(JCOEF) * self->jpeg.num_components : 0;
-    *(image_header *)result = (image_header){self->jpeg.image_width, self->jpeg.image_height, orientation,
-                                             coefficients + (streams(self, orientation) ? 0 : 4)};
+    *(image_header *)result =
+        (image_header){self->jpeg.image_width, self->jpeg.image_height, orientation_read(exif, xmp), coefficients};
     return true;
 }
 
@@ -104,33 +95,20 @@ static bool has_all_scans(const struct jpeg_decompress_struct *jpeg) {
     return true;
 }
 
-static void read_lines(reader *self, uint8_t *out, size_t stride, int count) {
-    for (int y = 0; y < count; y++, out += stride) jpeg_read_scanlines(&self->jpeg, &out, 1);
-}
-
-typedef struct {
-    painter *out;
-    const image_source *source;
-} painting;
-
-static bool paint(reader *self, void *argument) {
-    const painting *job = argument;
-    const int orientation = job->source->header.orientation, channels = self->jpeg.num_components == 4 ? 4 : 3;
-    const int width = (int)self->jpeg.image_width, height = (int)self->jpeg.image_height;
-    self->jpeg.out_color_space = channels == 4 ? JCS_CMYK : JCS_RGB;
+static bool paint(reader *self, void *out) {
+    const bool is_cmyk = self->jpeg.num_components == 4;
+    self->jpeg.out_color_space = is_cmyk ? JCS_CMYK : JCS_RGB;
     jpeg_start_decompress(&self->jpeg);
     if (!has_all_scans(&self->jpeg)) return fail_damaged(self->why, "JPEG", "it is cut short of its last scans");
 
-    if (streams(self, orientation)) {
-        for (band next; painter_next(job->out, &next);) read_lines(self, next.pixels, next.stride, next.lines);
-    } else {
-        self->pixels = pixels_allocate((size_t)channels * width * height);
-        if (!self->pixels) return fail(self->why, "out of memory");
-        read_lines(self, self->pixels, (size_t)channels * width, height);
-        if (channels == 4) cmyk_to_rgb(self->pixels, (size_t)width * height);
-        const picture whole = {self->pixels, (size_t)3 * width, width, height, 3};
-        picture_paint(job->out, &whole, orientation, job->source->options);
-    }
+    JSAMPARRAY inks =
+        is_cmyk ? self->jpeg.mem->alloc_sarray((j_common_ptr)self, JPOOL_IMAGE, 4 * self->jpeg.output_width, 1) : NULL;
+    for (band next; painter_next(out, &next);)
+        for (int y = 0; y < next.lines; y++) {
+            uint8_t *line = next.pixels + y * next.stride;
+            jpeg_read_scanlines(&self->jpeg, inks ? inks : &line, 1);
+            if (inks) cmyk_to_rgb(*inks, next.width), memcpy(line, *inks, (size_t)3 * next.width);
+        }
     jpeg_finish_decompress(&self->jpeg); // finds the end marker, which a half-downloaded file lacks
     return true;
 }
@@ -140,7 +118,7 @@ static bool recognise(span file) { return SPAN_HAS(file, 0, "\xff\xd8\xff"); }
 static bool read_header(image_header *out, span file, failure *why) { return with_reader(file, describe, out, why); }
 
 static bool decode(painter *out, const image_source *source, failure *why) {
-    return with_reader(source->file, paint, &(painting){out, source}, why);
+    return with_reader(source->file, paint, out, why);
 }
 
 const decoder jpeg_decoder = {"JPEG", recognise, NULL, read_header, decode};

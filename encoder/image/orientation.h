@@ -8,6 +8,13 @@ enum { UPRIGHT = 1 };
 int orientation_read(span exif, span xmp);
 
 static inline bool orientation_swaps_axes(int orientation) { return orientation >= 5; }
+// Whether the upright picture starts at the stored one's right side, and at its bottom.
+static inline bool orientation_from_right(int orientation) {
+    return orientation == 2 || orientation == 3 || orientation >= 7;
+}
+static inline bool orientation_from_bottom(int orientation) {
+    return orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+}
 
 // The bytes of a profile that ImageMagick and exiv2 write into a PNG as text: a line each for its name and length,
 // then hexadecimal digits. Converts in place.

@@ -1,28 +1,12 @@
-// Turns and flattens a picture in one pass, a band at a time.
+// Flattens a picture a band at a time.
 #include "encoder/image/picture.h"
 
-#include "encoder/image/orientation.h"
+#include <string.h>
 
 enum { OPAQUE = 255 };
 
 // White would hide a white logo or white text, so what is lighter than this goes on black.
 enum { LIGHTEST_ON_WHITE = 240 };
-
-// Where the upright picture starts, and the distances to its next pixel and its next line.
-typedef struct {
-    const uint8_t *origin;
-    ptrdiff_t right, down;
-} walk;
-
-static walk walk_upright(const picture *in, int orientation) {
-    static const bool from_right[9] = {[2] = true, [3] = true, [7] = true, [8] = true};
-    static const bool from_bottom[9] = {[3] = true, [4] = true, [6] = true, [7] = true};
-    const uint8_t *origin = in->pixels;
-    ptrdiff_t x = in->channels, y = (ptrdiff_t)in->stride;
-    if (from_right[orientation]) origin += x * (in->width - 1), x = -x;
-    if (from_bottom[orientation]) origin += y * (in->height - 1), y = -y;
-    return orientation_swaps_axes(orientation) ? (walk){origin, y, x} : (walk){origin, x, y};
-}
 
 // The colour to put behind a picture that has alpha, or NULL if its colours stand as they are.
 static const uint8_t *choose_background(const picture *in, const image_options *options) {
@@ -42,37 +26,29 @@ static const uint8_t *choose_background(const picture *in, const image_options *
     return light > coverage * 3 * LIGHTEST_ON_WHITE ? black : white;
 }
 
-static void convert(uint8_t *restrict out, const uint8_t *in, ptrdiff_t step, int count, int channels,
-                    const uint8_t *background) {
-    const ptrdiff_t spacing = channels >= 3; // of R, G and B, which gray has in one place
+static void convert(uint8_t *restrict out, const uint8_t *in, size_t count, int channels, const uint8_t *background) {
+    const size_t spacing = channels >= 3; // of R, G and B, which gray has in one place
     if (background) {
-        for (int x = 0; x < count; x++, out += 3) {
-            const uint8_t *pixel = in + x * step;
-            const unsigned alpha = pixel[channels - 1];
+        for (size_t x = 0; x < count; x++, out += 3, in += channels) {
+            const unsigned alpha = in[channels - 1];
             for (int c = 0; c < 3; c++)
-                out[c] = (pixel[c * spacing] * alpha + background[c] * (OPAQUE - alpha) + OPAQUE / 2) / OPAQUE;
+                out[c] = (in[c * spacing] * alpha + background[c] * (OPAQUE - alpha) + OPAQUE / 2) / OPAQUE;
         }
     } else if (channels < 3) {
-        for (int x = 0; x < count; x++, out += 3) memset(out, in[x * step], 3);
-    } else if (step == 3) {
-        memcpy(out, in, (size_t)3 * count);
+        for (size_t x = 0; x < count; x++, out += 3) memset(out, in[x * channels], 3);
+    } else if (channels == 3) {
+        memcpy(out, in, 3 * count);
     } else {
-        for (int x = 0; x < count; x++, out += 3) memcpy(out, in + x * step, 3);
+        for (size_t x = 0; x < count; x++, out += 3) memcpy(out, in + x * channels, 3);
     }
 }
 
-void picture_paint(painter *out, const picture *in, int orientation, const image_options *options) {
+void picture_paint(painter *out, const picture *in, const image_options *options) {
     const uint8_t *background = in->channels % 2 == 0 ? choose_background(in, options) : NULL;
-    const walk from = walk_upright(in, orientation);
-    for (band next; painter_next(out, &next);) {
-        // A turned picture goes in tiles, whose source lines stay in the L1 cache.
-        const int tile = orientation_swaps_axes(orientation) ? 64 : next.width;
-        for (int x = 0; x < next.width; x += tile)
-            for (int y = 0; y < next.lines; y++)
-                convert(next.pixels + y * next.stride + (size_t)3 * x,
-                        from.origin + (next.first + y) * from.down + x * from.right, from.right,
-                        next.width - x < tile ? next.width - x : tile, in->channels, background);
-    }
+    for (band next; painter_next(out, &next);)
+        for (int y = 0; y < next.lines; y++)
+            convert(next.pixels + y * next.stride, in->pixels + (next.first + y) * in->stride, next.width, in->channels,
+                    background);
 }
 
 void cmyk_to_rgb(uint8_t *pixels, size_t count) {

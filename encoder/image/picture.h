@@ -1,4 +1,4 @@
-// A decoded picture as its file stores it, and its way to upright, opaque RGB.
+// A decoded picture as its file stores it, and its way to opaque RGB.
 #pragma once
 #include "encoder/image/image.h"
 #include "encoder/image/painter.h"
@@ -10,8 +10,8 @@ typedef struct {
     int channels; // gray, gray and alpha, RGB or RGBA
 } picture;
 
-// Turns it upright, flattens it and paints all of it.
-void picture_paint(painter *out, const picture *in, int orientation, const image_options *options);
+// Flattens it and paints all of it.
+void picture_paint(painter *out, const picture *in, const image_options *options);
 
 // Turns `count` pixels of CMYK, in which 255 is no ink, into RGB at the start of the same memory.
 void cmyk_to_rgb(uint8_t *pixels, size_t count);

@@ -92,7 +92,7 @@ static bool decode(painter *out, const image_source *source, failure *why) {
         if (!scaled) return fail(why, "out of memory");
         if (!scale_samples(scaled, &in, why)) return free(scaled), false;
     }
-    picture_paint(out, &whole, UPRIGHT, source->options);
+    picture_paint(out, &whole, source->options);
     free(scaled);
     return true;
 }

@@ -15,23 +15,24 @@ static double cubic(double x) {
 }
 
 // Sets each output's taps and their weights, which sum to 1. Returns the largest weight.
-static double weigh(double *exact, resize_filter *filter, int inputs, double scale, int max_taps) {
+static double weigh(double *exact, resize_filter *filter, int inputs, double scale, int max_taps, bool mirrored) {
     const double support = 2 * fmax(scale, 1), inverse = 1 / fmax(scale, 1);
     double largest = 0;
     for (int i = 0; i < filter->outputs; i++, exact += filter->pitch) {
-        const double centre = scale * (i + 0.5);
+        const double centre = scale * ((mirrored ? filter->outputs - 1 - i : i) + 0.5);
         const int first = (int)fmax(centre - support + 0.5, 0), end = (int)fmin(centre + support + 0.5, inputs);
         const int taps = end - first < max_taps ? end - first : max_taps;
         double sum = 0;
-        for (int j = 0; j < taps; j++) sum += exact[j] = cubic((first + j - centre + 0.5) * inverse);
+        for (int j = 0; j < taps; j++)
+            sum += exact[mirrored ? taps - 1 - j : j] = cubic((first + j - centre + 0.5) * inverse);
         for (int j = 0; j < taps; j++) largest = fmax(largest, exact[j] /= sum);
-        filter->first[i] = first;
+        filter->first[i] = mirrored ? inputs - first - taps : first;
         filter->taps[i] = taps;
     }
     return largest;
 }
 
-bool resize_filter_make(resize_filter *out, int inputs, int outputs) {
+bool resize_filter_make(resize_filter *out, int inputs, int outputs, bool mirrored) {
     const double scale = (double)inputs / outputs;
     const int max_taps = 2 * (int)ceil(2 * fmax(scale, 1)) + 1;
     *out = (resize_filter){.outputs = outputs, .pitch = (max_taps + 3) / 4 * 4};
@@ -42,7 +43,7 @@ bool resize_filter_make(resize_filter *out, int inputs, int outputs) {
     double *exact = calloc(count, sizeof *exact);
     if (!out->first || !out->taps || !out->weights || !exact) return free(exact), false;
 
-    const double largest = weigh(exact, out, inputs, scale, max_taps);
+    const double largest = weigh(exact, out, inputs, scale, max_taps, mirrored);
     while (out->precision < MAX_PRECISION && (int)(0.5 + largest * (2 << out->precision)) <= INT16_MAX)
         out->precision++;
     for (size_t i = 0; i < count; i++)

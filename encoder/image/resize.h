@@ -17,8 +17,9 @@ typedef struct {
     int16_t *weights;
 } resize_filter;
 
+// A `mirrored` filter takes its inputs and gives its outputs in reverse order.
 // Fails only for lack of memory; the filter is to be freed either way.
-bool resize_filter_make(resize_filter *out, int inputs, int outputs);
+bool resize_filter_make(resize_filter *out, int inputs, int outputs, bool mirrored);
 void resize_filter_free(resize_filter *filter);
 
 typedef struct {

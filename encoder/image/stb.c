@@ -75,7 +75,7 @@ bool stb_decode(picture *out, span *parts, int count, const image_header *expect
 bool stb_paint(painter *out, span *parts, int count, const image_source *source, const char *format, failure *why) {
     picture whole = {0};
     if (!stb_decode(&whole, parts, count, &source->header, format, why)) return false;
-    picture_paint(out, &whole, source->header.orientation, source->options);
+    picture_paint(out, &whole, source->options);
     free((void *)whole.pixels);
     return true;
 }

@@ -288,7 +288,7 @@ static bool paint(painter *out, reader *self, const image_source *source, failur
         if (self->colours == 4) cmyk_to_rgb(pixels, count);
         const int channels = self->colours == 4 ? 3 : count_channels(self);
         const picture whole = {pixels, (size_t)channels * self->width, (int)self->width, (int)self->height, channels};
-        picture_paint(out, &whole, source->header.orientation, source->options);
+        picture_paint(out, &whole, source->options);
     }
     free(pixels);
     return read;

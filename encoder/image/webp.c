@@ -80,8 +80,7 @@ static bool paint_first_frame(painter *out, const WebPDemuxer *container, const 
 
     const span chunks = {frame.fragment.bytes, frame.fragment.size};
     const bool decoded = decode_frame(pixels + corner, size - corner, (int)stride, chunks, why);
-    if (decoded)
-        picture_paint(out, &(picture){pixels, stride, width, height, 4}, source->header.orientation, source->options);
+    if (decoded) picture_paint(out, &(picture){pixels, stride, width, height, 4}, source->options);
     free(pixels);
     return decoded;
 }

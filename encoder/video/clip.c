@@ -70,7 +70,7 @@ static bool paint(painter *out, FILE *pixels) {
 
 static uint8_t *read_frame(frame_source *source, int index, failure *why) {
     clip *self = (clip *)source;
-    painter *brush = index > 0 || start_decoder(self, why) ? painter_open(&source->sizes, why) : NULL;
+    painter *brush = index > 0 || start_decoder(self, why) ? painter_open(&source->sizes, UPRIGHT, why) : NULL;
     if (!brush) return NULL;
     const bool painted = paint(brush, self->decoder.output);
     uint8_t *frame = painter_close(brush);
@@ -108,7 +108,7 @@ static bool plan(clip *self, const video_options *options, failure *why) {
                        turned ? facts->width : facts->height, count + count % 2, options->image.min_tokens,
                        options->image.max_tokens, why))
         return false;
-    self->source.peak_bytes = painter_bytes(&self->source.sizes);
+    self->source.peak_bytes = painter_bytes(&self->source.sizes, UPRIGHT);
     return true;
 }
 

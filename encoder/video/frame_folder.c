@@ -96,7 +96,7 @@ static bool plan(frame_folder *self, failure *why) {
     if (!layout_choose(&source->sizes, first.width, first.height, source->count, budget->min_tokens, budget->max_tokens,
                        why))
         return false;
-    const size_t frame_bytes = first.peak_bytes + painter_bytes(&source->sizes);
+    const size_t frame_bytes = first.peak_bytes + painter_bytes(&source->sizes, UPRIGHT);
     self->ahead = (int)MAX(1, MIN(MAX_AHEAD, AHEAD_BYTES / frame_bytes));
     source->peak_bytes = self->ahead * frame_bytes;
     return true;
