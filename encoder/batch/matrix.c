@@ -159,7 +159,7 @@ static bool write_side_files(matrix *self, const staged_file *list, const staged
             return fail(why, "%s could not be read back; run again", self->manifest_path);
         cJSON_ReplaceItemInObject(entry.json, "row", cJSON_CreateNumber((double)whole->rows++));
         written = put_line(list, list_line(entry.json), why);
-        written = written && put_line(final, json_line(cJSON_Duplicate(entry.json, true)), why);
+        if (written) written = put_line(final, json_line(entry.json), why), entry.json = NULL;
         manifest_entry_free(&entry);
     }
     return written;
