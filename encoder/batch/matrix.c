@@ -199,11 +199,14 @@ static bool write_matrix(matrix *self, const staged_file *file, const descriptio
 }
 
 static bool place_matrix(matrix *self, const description *whole, failure *why) {
-    if (rows_lie_in_order(self, IN_STORE))
+    // A link is written through, and may lead to another disk than the store's.
+    struct stat status;
+    const bool is_link = lstat(self->store.path, &status) == 0 && S_ISLNK(status.st_mode);
+    if (!is_link && rows_lie_in_order(self, IN_STORE))
         return write_matrix(self, &self->store, whole, false, why) &&
                (rename(self->store.hidden, self->store.path) == 0 || fail_to_write(why, self->store.path));
     const long grid_bytes = self->base.kind->has_grids ? (long)(whole->rows * sizeof(int64_t[3])) : 0;
-    if (self->stored_rows == 0 && rows_lie_in_order(self, IN_PREVIOUS) &&
+    if (whole->rows > 0 && self->stored_rows == 0 && rows_lie_in_order(self, IN_PREVIOUS) &&
         lseek(self->previous, 0, SEEK_END) == offset_of(self, (int64_t)whole->rows) + grid_bytes)
         return true;
     staged_file gathered;

@@ -91,6 +91,19 @@ test_a_folder_out_of_reach_keeps_its_rows() {
     contains stderr '0 encoded, 5 already finished, 1 failed'
 }
 
+test_a_link_is_written_through() {
+    pictures in 2
+    mkdir elsewhere
+    touch elsewhere/rows.npy
+    ln -s elsewhere/rows.npy all.npy
+    pooled in -o all.npy
+    [[ -L all.npy ]]
+    check_rows
+    expect 0 pooled in -o all.npy
+    contains stderr '0 encoded, 2 already finished'
+    equal "$(find . -name '.?*')" ''
+}
+
 test_safetensors_has_a_grid_for_each_row() {
     pictures in 2
     picture $'in/two\nlines.png' 28 28
