@@ -78,13 +78,17 @@ bool results_will_fit(const destination *target, const inputs *sources, failure 
     if (needed * ROOM_TO_SPARE > room) needed = estimate(target, listed, INPUT_IMAGE, CAREFUL_SAMPLE);
     const double rough =
         needed + estimate(target, listed, INPUT_VIDEO, VIDEO_SAMPLE) + estimate_archives(target, listed) / shards;
-    if (rough <= room) return true;
+    if (rough * shards <= room) return true;
 
+    // The other shards may be finished, or write to disks of their own.
     const bool sure = needed > room;
+    char whose[32] = "";
+    if (rough <= room) snprintf(whose, sizeof whose, " of all %d shards", shards);
     fail(why,
-         "the results %s about %s, and their disk has %s free; write elsewhere, or store less with --pool mean, "
+         "the results%s %s about %s, and their disk has %s free; write elsewhere, or store less with --pool mean, "
          "--dtype f16 or --max-tokens",
-         sure ? "need" : "may need", readable_bytes(rough).text, readable_bytes(room).text);
+         whose, sure ? "need" : "may need", readable_bytes(*whose ? rough * shards : rough).text,
+         readable_bytes(room).text);
     if (!sure) say("%s", why->text);
     return !sure;
 }

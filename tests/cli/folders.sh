@@ -216,4 +216,14 @@ test_a_run_that_cannot_fit_says_so_first() {
     contains stderr 'the results may need about'
 }
 
+test_a_shard_warns_if_all_the_shards_would_not_fit() {
+    picture in/a/b.jpg 28 28 # a name of shard 541
+    # Its result takes about a hundredth of the room.
+    local tokens=$(($(df --output=avail -B1 . | tail -n 1) / (100 * 64 * 16384) + 1))
+    ((tokens < 100000)) || skip 'the disk is too large to outgrow'
+    expect 2 "$GLMVIS" encode -m "$WEIGHTS" --min-tokens "$tokens" --max-tokens 110000 --streams 64 --device cuda:999 \
+        in --shard 541/1000 -o all.jsonl
+    contains stderr 'the results of all 1000 shards may need about'
+}
+
 run_tests "$@"
