@@ -59,15 +59,13 @@ static bool admit_listed(pipeline *self, failure *why) {
     input_list_rewind(&sources->listed);
     for (input item; verdict != ADMIT_REFUSED && !caught_signal && input_list_next(&sources->listed, &item);
          input_free(&item)) {
-        verdict = target->admit ? target->admit(target, &item, why) : ADMIT_TO_DO;
+        verdict = target->admit(target, &item, why);
         if (verdict == ADMIT_REFUSED) fail(why, "%s: %s", item.path, why->text);
         if (verdict == ADMIT_TO_DO) input_list_add(&to_do, &item);
         self->outcome.counts.finished_before += verdict == ADMIT_FINISHED;
     }
     input_list_free(&sources->listed), sources->listed = to_do;
-    if (verdict == ADMIT_REFUSED || caught_signal) return false;
-    self->outcome.counts.to_do = sources->open_ended ? 0 : to_do.count;
-    return results_will_fit(target, sources, why);
+    return verdict != ADMIT_REFUSED && !caught_signal;
 }
 
 static bool start_threads(pipeline *self, void *(*run)(void *), int count, failure *why) {
@@ -84,6 +82,7 @@ static bool start(pipeline *self, failure *why) {
     const int decoders = MIN(MIN(cores, MAX_DECODERS), most);
     const int writers = self->options.target->in_order ? 1 : MIN(MIN(cores, MAX_WRITERS), most);
     self->decoders = decoders;
+    self->outcome.counts.to_do = sources->open_ended ? 0 : sources->listed.count;
     return most == 0 ||
            (start_threads(self, run_decoder, decoders, why) && start_threads(self, run_encoder, ENCODERS, why) &&
             start_threads(self, run_writer, writers, why));
@@ -108,7 +107,9 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     signal(SIGPIPE, SIG_IGN); // a closed pipe then fails like any other write
 
     failure why = {0};
-    if (!admit_listed(self, &why) || !start(self, &why)) pipeline_stop(self, &why);
+    if ((options->target->admit && !admit_listed(self, &why)) ||
+        !results_will_fit(options->target, options->sources, &why) || !start(self, &why))
+        pipeline_stop(self, &why);
     for (;;) {
         struct timespec until;
         clock_gettime(CLOCK_MONOTONIC, &until);
