@@ -158,8 +158,7 @@ template <class Shape> struct consumer {
     }
 
     DEVICE void next_task() {
-        __syncwarp(); // one lane releases the task that all have read
-        shared.queries.release(query_at.stage);
+        shared.queries.empty[query_at.stage].arrive(); // by every thread, since each has read the task
         query_at.advance();
         await_task();
     }
@@ -247,7 +246,7 @@ __global__ void __launch_bounds__((Shape::GROUPS + 1) * GROUP, 1)
     const int warp = warp_index();
     let_next_kernel_start();
     if (warp == 0 && elect_one()) prefetch_map(query_map), prefetch_map(key_map);
-    if (warp == 1 && elect_one()) shared.queries.init(GROUPS * GROUP / WARP), shared.keys.init(GROUPS * GROUP / WARP);
+    if (warp == 1 && elect_one()) shared.queries.init(GROUPS * GROUP), shared.keys.init(GROUPS * GROUP / WARP);
     // Every run of 8 starts with a two, wherever the swizzle looks for the first.
     if (threadIdx.x < sizeof shared.twos / sizeof TWO)
         reinterpret_cast<uint32_t *>(&shared.twos)[threadIdx.x] = threadIdx.x % 4 ? 0 : TWO;
