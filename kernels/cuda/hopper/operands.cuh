@@ -1,19 +1,17 @@
-// A ring of stages through which the operands flow, from the copy engine to wgmma.
+// Rings of stages through which the operands flow, from the copy engine to wgmma.
 #pragma once
 #include "kernels/cuda/hopper/tiles.cuh"
 
-template <class Tiling, int STAGES> struct operand_ring {
-    static constexpr int CLUSTER = Tiling::CLUSTER;
-    struct alignas(1024) stage {
-        char bytes[Tiling::STAGE_BYTES];
-    };
+template <int BYTES, int STAGE_BYTES, int CLUSTER> struct operand_ring {
+    static constexpr int STAGES = BYTES / STAGE_BYTES;
 
-    stage *stages;
+    char *memory;
     ring<STAGES> &barriers;
     cursor<STAGES> at = {};
 
     template <class Shape> DEVICE Shape::step &step_at(cursor<STAGES> place) const {
-        return reinterpret_cast<Shape::step &>(stages[place.stage]);
+        static_assert(sizeof(typename Shape::step) <= STAGE_BYTES);
+        return *reinterpret_cast<Shape::step *>(memory + place.stage * STAGE_BYTES);
     }
 
     template <class Shape>
@@ -71,7 +69,7 @@ template <class Tiling, int STAGES> struct operand_ring {
     DEVICE void multiply(float (&sums)[Shape::SLABS][Shape::COLUMNS / 2], int steps, Callback all_issued) {
         const auto issue = [&](bool keep) {
             barriers.await_full(at);
-            const operand first(&stages[at.stage]);
+            const operand first(step_at<Shape>(at));
             mma_begin();
 #pragma unroll
             for (int i = 0; i < Shape::LAYERS; i++) {
@@ -99,5 +97,44 @@ template <class Tiling, int STAGES> struct operand_ring {
         for (auto &slab : sums) pin(slab);
         barriers.template release<CLUSTER>(at.stage);
         at.advance();
+    }
+};
+
+// One ring serves all of a tiling's shapes. Only tall tiles of floats would get too few stages from it to hide the wait
+// for memory, and have a second ring in the same place. To change between the two, a ring must run empty.
+template <class Tiling, int BYTES> struct operand_rings {
+    using floats = Tiling::template shape<add_to_residual>;
+    using first_ring = operand_ring<BYTES, Tiling::LARGEST_STEP, Tiling::CLUSTER>;
+    using second_ring = operand_ring<BYTES, sizeof(typename floats::step), Tiling::CLUSTER>;
+    template <class Shape> static constexpr bool TAKES_SECOND = std::is_same_v<Shape, floats> &&floats::SLABS > 1;
+
+    struct barriers {
+        ring<first_ring::STAGES> first;
+        ring<second_ring::STAGES> second;
+
+        DEVICE void init() {
+            first.init(Tiling::CLUSTER * GROUP / WARP);
+            if (TAKES_SECOND<floats>) second.init(Tiling::CLUSTER * GROUP / WARP);
+        }
+    };
+
+    first_ring first;
+    second_ring second;
+    bool on_second = false;
+
+    DEVICE operand_rings(char *memory, barriers &both) : first{memory, both.first}, second{memory, both.second} {}
+
+    template <class Shape> DEVICE auto &of() {
+        if constexpr (TAKES_SECOND<Shape>)
+            return second;
+        else
+            return first;
+    }
+
+    // These two are for the thread that feeds.
+    DEVICE void drain() { on_second ? second.drain() : first.drain(); }
+    template <class Shape> DEVICE auto &change_to() {
+        if (on_second != TAKES_SECOND<Shape>) drain(), on_second = TAKES_SECOND<Shape>;
+        return of<Shape>();
     }
 };

@@ -18,16 +18,16 @@ template <class Tiling> struct product_block {
     static_assert(Tiling::template shape<add_to_residual>::COLUMNS <= GAINS);
 
     // 224 of the 227 KB hold two slabs of results, and as many stages of operands as fit.
-    static constexpr int STAGES = (224 * 1024 - 2 * Tiling::SLAB_BYTES) / Tiling::STAGE_BYTES;
-    using operands = operand_ring<Tiling, STAGES>;
+    static constexpr int RING_BYTES = 224 * 1024 - 2 * Tiling::SLAB_BYTES;
+    using operands = operand_rings<Tiling, RING_BYTES>;
 
-    operands::stage stages[STAGES];
+    alignas(1024) char stages[RING_BYTES];
     char boxes[2][Tiling::SLAB_BYTES];
     float bias[2][Tiling::COLUMNS], gain[2][GAINS];
     job jobs[JOBS];
     int tickets[2];
     barrier job_wanted, ticket_sent[2], job_known[JOBS], job_ready[JOBS], job_ended[JOBS], inputs_complete;
-    ring<STAGES> stage_barriers;
+    operands::barriers stage_barriers;
     // A consumer sees only its own slabs open, so it could mistake a phase if there were fewer barriers.
     barrier slab_opened[4], slab_written[2], slab_stored[2];
 
@@ -37,7 +37,7 @@ template <class Tiling> struct product_block {
             job_wanted.init(1), inputs_complete.init(1), init_all(ticket_sent, 1);
             init_all(job_known, 1), init_all(job_ready, 1);
         } else if (part == 1) {
-            stage_barriers.init(Tiling::CLUSTER * GROUP / WARP);
+            stage_barriers.init();
         } else {
             init_all(job_ended, CONSUMERS * GROUP + 3 /* feed, open and close */);
             init_all(slab_opened, 1), init_all(slab_written, GROUP), init_all(slab_stored, 1);
@@ -95,13 +95,14 @@ template <class Tiling> struct product_block {
     }
 
     DEVICE void feed(const tiled_chain &chain) {
-        operands ring = {stages, stage_barriers};
+        operands rings(stages, stage_barriers);
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
             Tiling::with_shape(of.epilogue.kind, [&]<class Shape>(Shape) {
+                auto &ring = rings.template change_to<Shape>();
                 ring.template feed<Shape>(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted);
             });
         });
-        if (Tiling::CLUSTER > 1) ring.drain(); // the block must outlast the other block's arrivals on its barriers
+        if (Tiling::CLUSTER > 1) rings.drain(); // the block must outlast the other block's arrivals on its barriers
     }
 
     static DEVICE int columns_within(const job &own, const tiled_product &of) {
@@ -158,7 +159,7 @@ template <class Tiling> struct product_block {
     }
 
     template <class Epilogue>
-    DEVICE void work(const tiled_chain &chain, operands &ring, const Epilogue &epilogue, unsigned n, const job &own,
+    DEVICE void work(const tiled_chain &chain, operands &rings, const Epilogue &epilogue, unsigned n, const job &own,
                      unsigned first_slab) {
         using Shape = Tiling::template shape<Epilogue>;
         const int group = n % CONSUMERS, lane = threadIdx.x % WARP;
@@ -169,6 +170,7 @@ template <class Tiling> struct product_block {
 
         float sums[Shape::SLABS][Shape::COLUMNS / 2];
         if (n > 0) meet(TURN + group, 2 * GROUP);
+        auto &ring = rings.template of<Shape>();
         ring.template multiply<Shape>(sums, chain.products[own.product].steps,
                                       [&] { signal(TURN + (group ^ 1), 2 * GROUP); });
 
@@ -191,15 +193,16 @@ template <class Tiling> struct product_block {
     }
 
     DEVICE void consume(const tiled_chain &chain, int group) {
-        operands ring = {stages, stage_barriers};
+        operands rings(stages, stage_barriers);
         unsigned slab = 0;
         const unsigned count = for_each_job(chain, [&](unsigned n, job own, const tiled_product &) {
             own = {uniform(own.product), uniform(own.row), uniform(own.column), false};
             const tiled_product &of = chain.products[own.product];
             if (n % CONSUMERS != group)
-                ring.at.skip(of.steps);
+                Tiling::with_shape(of.epilogue.kind,
+                                   [&]<class Shape>(Shape) { rings.template of<Shape>().at.skip(of.steps); });
             else
-                of.epilogue.visit([&](const auto &epilogue) { work(chain, ring, epilogue, n, own, slab); });
+                of.epilogue.visit([&](const auto &epilogue) { work(chain, rings, epilogue, n, own, slab); });
             slab += of.slabs;
         });
         if (count > 0 && count % CONSUMERS == group) meet(TURN + group, 2 * GROUP); // the last turn that was passed

@@ -35,7 +35,7 @@ template <class Heads, class Hidden, class Floats, int CLUSTER_ = 2> struct tili
 
     static constexpr int CLUSTER = CLUSTER_;
     static constexpr int COLUMNS = std::max({Heads::COLUMNS, Hidden::COLUMNS, Floats::COLUMNS});
-    static constexpr int STAGE_BYTES =
+    static constexpr int LARGEST_STEP =
         std::max({sizeof(typename Heads::step), sizeof(typename Hidden::step), sizeof(typename Floats::step)});
     template <class Epilogue> static constexpr int slab_bytes() {
         return MMA_ROWS * shape<Epilogue>::COLUMNS / STRIP * Epilogue::STRIP_BYTES;
