@@ -128,12 +128,6 @@ static bool end(destination *base, result *item, const char *error, failure *why
     return entered;
 }
 
-static bool put_line(const staged_file *file, char *line, failure *why) {
-    const bool written = write_all(file->descriptor, line, strlen(line), AT_POSITION, file->path, why);
-    free(line);
-    return written;
-}
-
 // A path that would not read back as one line is written as a JSON string.
 static char *list_line(const cJSON *entry) {
     char *path = json_get_name(entry, "path");
@@ -146,20 +140,20 @@ static char *list_line(const cJSON *entry) {
 // Writes the list of paths and the manifest as they will stand, and counts the rows.
 static bool write_side_files(matrix *self, const staged_file *list, const staged_file *final, description *whole,
                              failure *why) {
-    bool written = put_line(final, json_line(manifest_header(self->base.kind, self->base.how)), why);
+    bool written = staged_file_put(final, json_line(manifest_header(self->base.kind, self->base.how)), why);
     map_seek(self->slots, "");
     slot next;
     for (const char *failure_line; written && (failure_line = map_next(self->slots, &next));) {
         if (*failure_line) {
-            written = put_line(final, copy_text(failure_line), why);
+            written = staged_file_put(final, copy_text(failure_line), why);
             continue;
         }
         manifest_entry entry;
         if (!manifest_read(self->entries, next.entry, &entry))
             return fail(why, "%s could not be read back; run again", self->manifest_path);
         cJSON_ReplaceItemInObject(entry.json, "row", cJSON_CreateNumber((double)whole->rows++));
-        written = put_line(list, list_line(entry.json), why);
-        if (written) written = put_line(final, json_line(entry.json), why), entry.json = NULL;
+        written = staged_file_put(list, list_line(entry.json), why);
+        if (written) written = staged_file_put(final, json_line(entry.json), why), entry.json = NULL;
         manifest_entry_free(&entry);
     }
     return written;

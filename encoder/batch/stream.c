@@ -3,7 +3,6 @@
 
 #include "kernels/base/allocate.h"
 
-#include <string.h>
 #include <unistd.h>
 
 typedef struct {
@@ -23,10 +22,7 @@ static bool answer_failure(const stream *self, const result *item, const char *e
     cJSON *object = cJSON_CreateObject();
     json_add_name(object, "path", item->source.path);
     json_add_name(object, "error", error);
-    char *line = json_line(object);
-    const bool written = write_all(self->file.descriptor, line, strlen(line), AT_POSITION, self->file.path, why);
-    free(line);
-    return written;
+    return staged_file_put(&self->file, json_line(object), why);
 }
 
 static bool end(destination *base, result *item, const char *error, failure *why) {

@@ -89,9 +89,7 @@ static void print_json(const char *name, const workload *work, const timing *tim
         cJSON_AddNumberToObject(one, "ms", time->step_ms[i]);
         cJSON_AddNumberToObject(one, "tflops", rate(flop[i], time->step_ms[i]));
     }
-    char *text = json_line(line);
-    fputs(text, stdout);
-    free(text);
+    json_print(line);
 }
 
 static void print_table(const char *name, const workload *work, const timing *time, const double flop[STEPS],

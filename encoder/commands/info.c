@@ -4,12 +4,6 @@
 #include "encoder/version.h"
 #include "kernels/base/allocate.h"
 
-static void print_line(cJSON *object) {
-    char *line = json_line(object);
-    fputs(line, stdout);
-    free(line);
-}
-
 // Shows a fact at once, or keeps it in `object` if that is not NULL.
 static void add_fact(cJSON *object, const char *key, const char *value) {
     if (object) return json_add_name(object, key, value);
@@ -53,7 +47,7 @@ static int describe_setup(const engine_options *options, bool json) {
     const bool has_weights = add_weights(facts, options->model, &no_weights);
     const bool has_device = add_device(facts, &options->tower, &no_device);
     add_fact(facts, "formats", image_formats());
-    if (facts) print_line(facts);
+    if (facts) json_print(facts);
     fflush(stdout);
     if (!has_weights) say("%s", no_weights.text);
     if (!has_device) say("%s", no_device.text);
@@ -66,7 +60,7 @@ static void print_input(const description *what, double bytes, const settings *h
         json_add_description(object, what, how);
         cJSON_AddNumberToObject(object, "tokens", (double)described_tokens(what));
         cJSON_AddNumberToObject(object, "bytes", bytes);
-        return print_line(object);
+        return json_print(object);
     }
     char size[32], grid[48];
     snprintf(size, sizeof size, "%dx%d", what->width, what->height);

@@ -82,9 +82,7 @@ void report_json(const verdict *result, const char *const paths[2], const char *
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         if (texts[i][1] && *texts[i][1]) json_add_name(object, texts[i][0], texts[i][1]);
     if (result->measured) add_figures(object, result);
-    char *line = json_line(object);
-    fputs(line, stdout);
-    free(line);
+    json_print(object);
 }
 
 // Black through red and yellow to white as `level` goes from 0 to 1; cyan if it is not finite.

@@ -3,6 +3,7 @@
 #include "encoder/version.h"
 #include "kernels/base/allocate.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <wchar.h>
@@ -140,4 +141,10 @@ char *json_line(cJSON *object) {
     cJSON_Delete(object);
     free(text);
     return line;
+}
+
+void json_print(cJSON *object) {
+    char *line = json_line(object);
+    fputs(line, stdout);
+    free(line);
 }

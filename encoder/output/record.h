@@ -55,3 +55,5 @@ char *json_get_name(const cJSON *object, const char *key);
 
 // Deletes the object, and gives its text with a line end. The caller frees it.
 char *json_line(cJSON *object);
+// Deletes the object, and prints that line to standard output.
+void json_print(cJSON *object);

@@ -94,6 +94,12 @@ bool staged_file_open(staged_file *file, const char *path, failure *why) {
     return fail_to_write(why, path), staged_file_discard(file), false;
 }
 
+bool staged_file_put(const staged_file *file, char *text, failure *why) {
+    const bool written = write_all(file->descriptor, text, strlen(text), AT_POSITION, file->path, why);
+    free(text);
+    return written;
+}
+
 bool staged_file_commit(staged_file *file, failure *why) {
     // NFS reports a failed write on any close. Closing a copy keeps the lock until after the rename.
     if (file->hidden[0] && (close(dup(file->descriptor)) || rename(file->hidden, file->path)))

@@ -17,6 +17,8 @@ typedef struct {
 bool staged_file_open(staged_file *file, const char *path, failure *why);
 bool staged_file_commit(staged_file *file, failure *why);
 void staged_file_discard(staged_file *file);
+// Writes `text` where the descriptor stands, and frees it.
+bool staged_file_put(const staged_file *file, char *text, failure *why);
 
 // Whether `path` is written directly.
 bool is_stream(const char *path);
