@@ -18,7 +18,6 @@ struct tower_job {
     packed_batch batch;
     stage stop;
     output_form form;
-    bool profiling;
     int stamps;
     step stamped[MAX_STAMPS];
 };
@@ -72,7 +71,7 @@ void tower_job_close(tower_job *job) {
 }
 
 static void ended(tower_job *job, step done) {
-    if (!job->profiling) return;
+    if (!job->batch.step_by_step) return;
     job->stamped[job->stamps] = done;
     job->run->stamp(job->work, job->stamps++);
 }
@@ -116,7 +115,7 @@ static bool pack(tower_job *job, const canvas *canvases, int count, failure *why
         images[i] = (packed_image){canvases[i], rows, (int)patches};
         rows += (int)patches;
     }
-    job->batch = (packed_batch){images, count, rows};
+    job->batch = (packed_batch){images, count, rows, false};
     return true;
 }
 
@@ -137,7 +136,6 @@ bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, in
         return fail(why, "there is no block %d: these weights have blocks 0 to %d", stop.block, depth - 1);
     job->stop = stop;
     job->form = *form;
-    job->profiling = false;
     packed_output output;
     if (!pack(job, canvases, count, why) || !job->run->send(job->work, &job->batch, why) || !forward(job, why) ||
         !job->run->receive(job->work, &output, why))
@@ -147,7 +145,10 @@ bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, in
 }
 
 bool tower_repeat(tower_job *job, double step_ms[STEPS], failure *why) {
-    job->profiling = step_ms != NULL;
+    if (job->batch.step_by_step != (step_ms != NULL)) {
+        job->batch.step_by_step = step_ms != NULL;
+        if (!job->run->send(job->work, &job->batch, why)) return false;
+    }
     if (!forward(job, why) || !job->run->wait(job->work, why)) return false;
     for (int i = 1; step_ms && i < job->stamps; i++) step_ms[job->stamped[i]] += job->run->stamp_ms(job->work, i);
     return true;

@@ -22,6 +22,7 @@ typedef struct packed_image {
 typedef struct {
     const packed_image *images;
     int count, rows;
+    bool step_by_step; // each step will be timed, and so cannot overlap the next
 } packed_batch;
 
 // What becomes of the last step's values, in this order.

@@ -1,14 +1,15 @@
-// The GPU's attention kernels against the formula, on one batch of ragged images.
+// The GPU's attention kernels against the formula, on batches of ragged images.
 #include "kernels/cuda/hopper/attention.cuh"
 #include "kernels/cuda/launchers.cuh"
 #include "tests/gpu.cuh"
 
 #include <algorithm>
+#include <numeric>
 
 namespace {
 
 // On both sides of a step, a task, and each change of kernel. The image of 44 rows is all NaN, and must harm no other.
-constexpr int SIZES[] = {4, 60, 44, 64, 68, 132, 260, 1020, 1024, 4100, 1092, 8};
+const std::vector<int> SIZES = {4, 60, 44, 64, 68, 132, 260, 1020, 1024, 4100, 1092, 8};
 constexpr int POISONED = 44;
 
 enum class scores {
@@ -56,10 +57,10 @@ floats plain_attention(const floats &qkv, const packed_image &image, int query) 
 }
 
 template <class T, class Plan, class Attend>
-void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend) {
+void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend, const std::vector<int> &sizes = SIZES) {
     std::vector<packed_image> images;
     int rows = 0;
-    for (const int size : SIZES) images.push_back({{}, rows, size}), rows += size;
+    for (const int size : sizes) images.push_back({{}, rows, size}), rows += size;
 
     floats qkv = make_qkv(images, rows, kind);
     std::vector<T> stored(qkv.begin(), qkv.end());
@@ -73,10 +74,11 @@ void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend) {
                     qkv[i] = value, stored[i] = __ushort_as_half(__bfloat16_as_ushort(value));
                 }
 
-    const attention_plan plan = plan_for(packed_batch{images.data(), int(images.size()), rows});
+    const attention_plan plan = plan_for(packed_batch{images.data(), int(images.size()), rows, false});
     const device_array<attention_task> tasks(plan.tasks);
     const device_array<T> in(stored), out(size_t(rows) * WIDTH);
-    attend(out.data, in.data, device_batch{nullptr, nullptr, tasks.data, 0, int(tasks.count), plan.long_tasks, rows});
+    attend(out.data, in.data,
+           device_batch{nullptr, nullptr, tasks.data, 0, int(tasks.count), plan.long_tasks, plan.late_rows, rows});
 
     for (const packed_image &image : images) {
         if (image.rows == POISONED) continue;
@@ -99,11 +101,48 @@ template <class T> void check_portable(scores kind) {
     });
 }
 
-void check_hopper(scores kind, bool bounded) {
+void check_hopper(scores kind, bool bounded, const std::vector<int> &sizes = SIZES) {
     const queue on = test_queue();
-    check_attention<half>(
-        kind, bounded, [&](const packed_batch &batch) { return plan_hopper_attention(batch, on.multiprocessors); },
-        [&](half *out, const half *qkv, const device_batch &batch) { hopper_attention(on, out, qkv, batch, bounded); });
+    const auto plan_for = [&](const packed_batch &batch) { return plan_hopper_attention(batch, on.multiprocessors); };
+    const auto attend = [&](half *out, const half *qkv, const device_batch &batch) {
+        const device_array<int> count(std::vector<int>{0});
+        hopper_attention(on, out, qkv, batch, bounded, count.data);
+        CHECK((batch.late_rows > 0) == (sizes.size() == 1), "%d rows are late", batch.late_rows);
+        CHECK(count.read(0, 1)[0] == (batch.late_rows ? on.multiprocessors : 0), "the wrong number of blocks reported");
+    };
+    check_attention<half>(kind, bounded, plan_for, attend, sizes);
+}
+
+// How often each query of each head is taken, as the blocks walk their lists. A late one counts for 100.
+std::vector<int> visits_of(const attention_plan &plan, int rows, int blocks) {
+    std::vector<int> visits(size_t(rows) * HEADS);
+    const auto walk_launch = [&](size_t start) {
+        for (size_t first = start; first < start + blocks; first++)
+            for (size_t i = first, list = 0; list < (plan.late_rows ? 2 : 1); i += blocks) {
+                const attention_task &task = plan.tasks.at(i);
+                for (int query = task.first_query; query < task.first_query + task.queries; query++)
+                    visits.at(size_t(task.first_row + query) * HEADS + task.head) += list ? 100 : 1;
+                list += !task.queries;
+            }
+    };
+    if (plan.long_tasks > 0) walk_launch(0);
+    if (int(plan.tasks.size()) > plan.long_tasks) walk_launch(plan.long_tasks);
+    return visits;
+}
+
+attention_plan plan_of(const std::vector<int> &sizes, int blocks, bool step_by_step = false) {
+    std::vector<packed_image> images;
+    int rows = 0;
+    for (const int size : sizes) images.push_back({{}, rows, size}), rows += size;
+    return plan_hopper_attention({images.data(), int(images.size()), rows, step_by_step}, blocks);
+}
+
+void check_plan(const std::vector<int> &sizes, int blocks) {
+    const attention_plan plan = plan_of(sizes, blocks);
+    const int rows = std::accumulate(sizes.begin(), sizes.end(), 0);
+    std::vector<int> expected(size_t(rows) * HEADS, 1);
+    std::fill(expected.end() - plan.late_rows * HEADS, expected.end(), 100);
+    CHECK(visits_of(plan, rows, blocks) == expected, "%d rows on %d blocks", rows, blocks);
 }
 
 } // namespace
@@ -128,26 +167,26 @@ TEST(hopper_attention_with_bounded_scores) {
     check_hopper(scores::ordinary, true), check_hopper(scores::at_the_bound, true);
 }
 
-// Needs no GPU.
+TEST(hopper_attention_with_late_rows) {
+    NEED_HOPPER();
+    const int round = test_queue().multiprocessors / HEADS * GROUP_QUERIES; // for each warpgroup of a block
+    check_hopper(scores::rising, false, {short_image_shape::GROUPS * round + 132});
+    check_hopper(scores::ordinary, true, {3 * long_image_shape::GROUPS * round + 260});
+}
+
+// These need no GPU.
 TEST(hopper_plans_every_query_once) {
     for (int trial = 0; trial < 50; trial++) {
-        std::vector<packed_image> images;
-        int rows = 0;
-        for (int i = 0; i <= trial % 7; i++)
-            images.push_back({{}, rows, 4 + int(random_bits() % (40 << trial % 7)) * 4}), rows += images.back().rows;
-        const int blocks = trial % 2 ? 132 : 1 + trial;
-        const attention_plan plan = plan_hopper_attention({images.data(), int(images.size()), rows}, blocks);
-
-        std::vector<int> visits(size_t(rows) * HEADS);
-        for (const int start : {0, plan.long_tasks}) { // as each block of the two launches walks its list
-            const size_t end = start < plan.long_tasks ? plan.long_tasks : plan.tasks.size();
-            for (size_t first = start; first < end && first < size_t(start + blocks); first++)
-                for (size_t i = first; plan.tasks.at(i).queries; i += blocks)
-                    for (int query = 0; query < plan.tasks[i].queries; query++)
-                        visits.at(size_t(plan.tasks[i].first_row + plan.tasks[i].first_query + query) * HEADS +
-                                  plan.tasks[i].head)++;
-            if (plan.long_tasks == 0) break;
-        }
-        CHECK(std::count(visits.begin(), visits.end(), 1) == long(visits.size()), "trial %d", trial);
+        std::vector<int> sizes(1 + trial % 7);
+        for (int &size : sizes) size = 4 + int(random_bits() % (40 << trial % 7)) * 4;
+        check_plan(sizes, trial % 2 ? 132 : 1 + trial);
     }
+    for (int rows = 4; rows < 12000; rows += 124)
+        for (const int blocks : {7, 114, 132}) check_plan({rows}, blocks);
+}
+
+TEST(hopper_leaves_late_only_what_overflows_a_round) {
+    CHECK(plan_of({2048}, 132).late_rows == 0, "a whole round has late rows");
+    CHECK(plan_of({2052}, 132).late_rows == 4, "the rows past a round are not late");
+    CHECK(plan_of({2052}, 132, true).late_rows == 0, "a step that is timed alone has late rows");
 }

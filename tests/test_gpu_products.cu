@@ -10,7 +10,7 @@ extern "C" {
 namespace {
 
 // Ragged, and one for each of Hopper's tilings and orders of tiles.
-constexpr int ROW_COUNTS[] = {4, 68, 324, 452, 708, 1604, 2628};
+constexpr int ROW_COUNTS[] = {4, 68, 324, 452, 708, 1020, 1092, 1604, 2628, 4164};
 
 // The operand is rounded, and the result.
 constexpr double HALF_BOUND = 2 * ROUNDING<half>;

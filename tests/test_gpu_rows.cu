@@ -33,7 +33,7 @@ template <class T> void check_patches() {
     const device_array<device_image> table(images);
     const device_array<T> patches(rows * PATCH_VALUES);
     const device_array<row_place> places(rows);
-    cut_patches(test_queue(), patches.data, places.data, {sent.data, table.data, nullptr, 3, 0, 0, rows});
+    cut_patches(test_queue(), patches.data, places.data, {sent.data, table.data, nullptr, 3, 0, 0, 0, rows});
 
     for (const device_image &image : images) {
         const canvas source = {{&pixels[image.frames[0]], &pixels[image.frames[1]]},

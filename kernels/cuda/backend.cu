@@ -104,7 +104,7 @@ void send(cuda_lane &self, const packed_batch &batch) {
         return reinterpret_cast<T *>(copy + (reinterpret_cast<uint8_t *>(staged) - first));
     };
     self.batch = {on_device(pixels),      on_device(images), on_device(tasks), batch.count,
-                  int(plan.tasks.size()), plan.long_tasks,   batch.rows};
+                  int(plan.tasks.size()), plan.long_tasks,   plan.late_rows,   batch.rows};
     check(cudaMemcpyAsync(copy, first, bytes, cudaMemcpyHostToDevice, self.card.upload));
     self.done.record(self.card.upload);
     self.done.await();

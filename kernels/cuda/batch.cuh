@@ -26,13 +26,14 @@ struct alignas(16) attention_task {
 struct attention_plan {
     std::vector<attention_task> tasks;
     int long_tasks = 0;
+    int late_rows = 0; // see hopper/attention.cuh
 };
 
 struct device_batch {
     const uint8_t *pixels;
     const device_image *images;
     const attention_task *tasks;
-    int image_count, task_count, long_tasks, rows;
+    int image_count, task_count, long_tasks, late_rows, rows;
 
     __device__ int image_of(int row) const {
         int low = 0;

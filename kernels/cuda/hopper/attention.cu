@@ -12,6 +12,7 @@
 namespace {
 
 constexpr int TURN = 1;          // named barriers, one for each warpgroup
+constexpr int EARLY_DONE = 5;    // and one after those
 constexpr uint32_t TWO = 0x4000; // the same bits in FP16 and BF16
 static_assert(HEAD_WIDTH == TILE_DEPTH && GROUP_QUERIES == MMA_ROWS);
 
@@ -28,10 +29,10 @@ template <class Shape> struct shared_memory {
     ring<KEY_STAGES> keys;
 };
 
-// A task travels with its queries. The last has none.
+// A task travels with its queries. The last of a list has none.
 template <class Shape>
 DEVICE void produce(shared_memory<Shape> &shared, const CUtensorMap &query_map, const CUtensorMap &key_map,
-                    const attention_task *tasks) {
+                    const attention_task *tasks, int lists) {
     constexpr int STEP_KEYS = Shape::STEP_KEYS;
     cursor<shared_memory<Shape>::QUERY_STAGES> query_at;
     cursor<shared_memory<Shape>::KEY_STAGES> key_at;
@@ -44,7 +45,7 @@ DEVICE void produce(shared_memory<Shape> &shared, const CUtensorMap &query_map, 
         shared.tasks[query_at.stage] = task;
         queries_full.arrive_expecting(groups * sizeof(tile<GROUP_QUERIES>));
         await_previous_kernel(); // any earlier, and the compiler puts the first task's load after it
-        if (!groups) return;
+        if (!groups && --lists == 0) return;
         next = tasks[index += gridDim.x];
 #pragma unroll 1
         for (int query = 0; query < task.queries; query += GROUP_QUERIES)
@@ -221,15 +222,19 @@ template <class Shape> struct consumer {
         next_task();
     }
 
-    DEVICE void run() {
+    DEVICE void run(int lists) {
         if (group == GROUPS - 1) pass_turn();
-        for (await_task(); keys > 0;) {
-            if (queries <= 0)
-                stand_by();
-            else if (takes_bounded_softmax(scores_are_bounded, keys))
-                attend<bounded_softmax>();
-            else
-                attend<general_softmax>();
+        for (await_task();; next_task()) {
+            while (keys > 0) {
+                if (queries <= 0)
+                    stand_by();
+                else if (takes_bounded_softmax(scores_are_bounded, keys))
+                    attend<bounded_softmax>();
+                else
+                    attend<general_softmax>();
+            }
+            if (--lists == 0) break;
+            signal(EARLY_DONE, GROUPS * GROUP + WARP);
         }
         if (group == 0) take_turn(); // the last one passed
     }
@@ -239,11 +244,11 @@ template <class Shape>
 __global__ void __launch_bounds__((Shape::GROUPS + 1) * GROUP, 1)
     attention_kernel(half *out, const __grid_constant__ CUtensorMap query_map,
                      const __grid_constant__ CUtensorMap key_map, const attention_task *__restrict__ tasks,
-                     bool scores_are_bounded) {
+                     bool scores_are_bounded, int *early_blocks) {
     extern __shared__ __align__(1024) char shared_bytes[];
     auto &shared = *reinterpret_cast<shared_memory<Shape> *>(shared_bytes);
     constexpr int GROUPS = Shape::GROUPS;
-    const int warp = warp_index();
+    const int warp = warp_index(), lists = early_blocks ? 2 : 1;
     let_next_kernel_start();
     if (warp == 0 && elect_one()) prefetch_map(query_map), prefetch_map(key_map);
     if (warp == 1 && elect_one()) shared.queries.init(GROUPS * GROUP), shared.keys.init(GROUPS * GROUP / WARP);
@@ -255,21 +260,27 @@ __global__ void __launch_bounds__((Shape::GROUPS + 1) * GROUP, 1)
 
     if (warp < GROUP / WARP) {
         give_registers<32>();
-        if (warp == 0 && elect_one()) produce(shared, query_map, key_map, tasks);
+        if (warp == 0 && elect_one()) produce(shared, query_map, key_map, tasks, lists);
+        if (warp == 1 && early_blocks) { // spares the consumers the wait for their stores
+            meet(EARLY_DONE, GROUPS * GROUP + WARP);
+            if (elect_one()) raise_counts(early_blocks, 1, 1);
+        }
     } else {
         take_registers<GROUPS == 3 ? 160 : 112>(); // all that the block has
-        consumer<Shape>{shared, out, scores_are_bounded, warp / 4 - 1}.run();
+        consumer<Shape>{shared, out, scores_are_bounded, warp / 4 - 1}.run(lists);
     }
 }
 
 } // namespace
 
-void hopper_attention(const queue &on, half *out, const half *qkv, const device_batch &batch, bool scores_are_bounded) {
+void hopper_attention(const queue &on, half *out, const half *qkv, const device_batch &batch, bool scores_are_bounded,
+                      int *early_blocks) {
     const auto launch_as = [&]<class Shape>(Shape, const attention_task *tasks) {
-        launch<attention_kernel<Shape>>(
-            on, {on.multiprocessors, (Shape::GROUPS + 1) * GROUP, sizeof(shared_memory<Shape>)}, out,
-            ragged_map(qkv, batch.rows, QKV_WIDTH, GROUP_QUERIES),
-            ragged_map(qkv, batch.rows, QKV_WIDTH, Shape::STEP_KEYS), tasks, scores_are_bounded);
+        launch<attention_kernel<Shape>>(on,
+                                        {on.multiprocessors, (Shape::GROUPS + 1) * GROUP, sizeof(shared_memory<Shape>)},
+                                        out, ragged_map(qkv, batch.rows, QKV_WIDTH, GROUP_QUERIES),
+                                        ragged_map(qkv, batch.rows, QKV_WIDTH, Shape::STEP_KEYS), tasks,
+                                        scores_are_bounded, batch.late_rows ? early_blocks : nullptr);
     };
     if (batch.long_tasks > 0) launch_as(long_image_shape{}, batch.tasks);
     if (batch.task_count > batch.long_tasks) launch_as(short_image_shape{}, batch.tasks + batch.long_tasks);

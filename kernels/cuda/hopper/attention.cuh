@@ -27,7 +27,12 @@ using short_image_shape = attention_shape<4, 64>;
 constexpr int LEAST_LONG_ROWS = 4096;
 
 // Block b takes tasks b, b + blocks, b + 2 blocks and so on, up to the first that has no queries.
+//
+// A lone image seldom makes whole rounds of tasks. Its last rows may then be late: their tasks are a second list behind
+// the first, which keeps a few blocks on while the next products start in place of the others.
 attention_plan plan_hopper_attention(const packed_batch &batch, int blocks);
 
 // out [rows, WIDTH] = softmax(q k) v by head and image. v is BF16 for the images that take the bounded softmax.
-void hopper_attention(const queue &on, half *out, const half *qkv, const device_batch &batch, bool scores_are_bounded);
+// If there are late rows, each block adds one to `early_blocks` when it has no others left.
+void hopper_attention(const queue &on, half *out, const half *qkv, const device_batch &batch, bool scores_are_bounded,
+                      int *early_blocks);

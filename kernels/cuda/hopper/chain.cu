@@ -3,29 +3,15 @@
 
 #include "kernels/cuda/hopper/product.cuh"
 #include "kernels/cuda/hopper/tensor_maps.cuh"
+#include "kernels/cuda/hopper/tile_order.cuh"
 
 namespace {
 
-// So few rows can all meet a weight at once. It is then read once, and they are better kept in L2 than it is.
-constexpr int FEW_ROWS = 2560;
-
-int band_of(const product &given, int rows, int row_tiles) {
-    const bool stays_in_l2 = given.linear.bytes() < 24 << 20;
-    // Column by column, the hidden values come in the order in which the next product wants them.
-    if (rows <= FEW_ROWS && (given.epilogue.kind == epilogue_kind::hidden || !stays_in_l2)) return row_tiles;
-    // Weights that stay in L2 are best met by few rows at a time. Larger ones are read once for each band.
-    return stays_in_l2 ? 2 : 8;
-}
-
-template <class Shape, int CLUSTER> tiled_product cut_into_tiles(const product &given, int rows, int strip_bytes) {
+template <class Shape, int CLUSTER> tiled_product describe(const product &given, int rows, int strip_bytes) {
     const auto &[weight, bias, outputs, inputs] = given.linear;
-    const int stored_halves = strip_bytes / sizeof(half), steps = ceil_div(inputs, Shape::LAYERS * TILE_DEPTH);
-    const int row_tiles = ceil_div(rows, Shape::ROWS);
-    // The next tile is asked for about 2500 cycles before the last load, which hides the asking.
-    // Any earlier, and a busy block would take tiles that an idle one could start.
-    const int notice = std::min(8 / Shape::LAYERS, ceil_div(2500, Shape::STEP_CYCLES));
+    const int stored_halves = strip_bytes / sizeof(half);
     return {
-        .in = matrix_map(given.in, rows, inputs, Shape::ROWS),
+        .in = {matrix_map(given.in, rows, inputs, MMA_ROWS), matrix_map(given.in, rows, inputs, Shape::ROWS)},
         .weight = matrix_map(weight, outputs, inputs, Shape::COLUMNS / CLUSTER),
         .out = matrix_map(static_cast<half *>(given.out), rows, outputs / STRIP * stored_halves, MMA_ROWS,
                           std::min(stored_halves, TILE_DEPTH)),
@@ -33,33 +19,32 @@ template <class Shape, int CLUSTER> tiled_product cut_into_tiles(const product &
         .bias = bias,
         .gain = given.gain,
         .outputs = outputs,
-        .steps = steps,
-        .steps_to_notice = steps + 1 - notice,
+        .steps = ceil_div(inputs, Shape::LAYERS * TILE_DEPTH),
         .strip_bytes = strip_bytes,
-        .slabs = Shape::SLABS,
+        .least_slabs = Shape::lowest::SLABS,
+        .most_slabs = Shape::SLABS,
         .columns = Shape::COLUMNS,
-        .row_tiles = row_tiles,
-        .column_tiles = ceil_div(outputs, Shape::COLUMNS),
-        .band = band_of(given, rows, row_tiles),
+        .layers = Shape::LAYERS,
         .count_to_start = 0,
         .count_to_finish = 0,
-        .weight_reuse = rows <= FEW_ROWS ? reuse::none : reuse::likely,
+        .fits_l2 = given.linear.bytes() < 24 << 20,
     };
 }
 
 void follow(tiled_product &of, const tiled_product &before) {
     const int early_tiles = ceil_div(before.outputs / 2, before.columns);
-    of.count_to_finish = early_tiles * EARLY_TILE + before.column_tiles - early_tiles;
+    of.count_to_finish = early_tiles * EARLY_TILE + ceil_div(before.outputs, before.columns) - early_tiles;
     // After any other product comes a norm, which needs whole rows.
     of.count_to_start = before.epilogue.kind == epilogue_kind::hidden ? early_tiles * EARLY_TILE : of.count_to_finish;
 }
 
-template <class Tiling> void launch_tiled(const queue &on, const std::vector<product> &products, tiled_chain &chain) {
+template <class Tiling>
+void launch_tiled(const queue &on, const std::vector<product> &products, tiled_chain &chain, int late_rows) {
     for (const product &given : products) {
         tiled_product &of = chain.products[chain.count];
         given.epilogue.visit([&]<class Epilogue>(const Epilogue &) {
             using shape = Tiling::template shape<Epilogue>;
-            of = cut_into_tiles<shape, Tiling::CLUSTER>(given, chain.rows, Epilogue::STRIP_BYTES);
+            of = describe<shape, Tiling::CLUSTER>(given, chain.rows, Epilogue::STRIP_BYTES);
         });
         if (chain.count > 0) follow(of, chain.products[chain.count - 1]);
         chain.count++;
@@ -67,6 +52,7 @@ template <class Tiling> void launch_tiled(const queue &on, const std::vector<pro
     using block = product_block<Tiling>;
     static_assert(sizeof(block) <= 227 * 1024);
     const int blocks = on.multiprocessors / Tiling::CLUSTER * Tiling::CLUSTER;
+    order_tiles(chain, blocks, Tiling::CLUSTER, late_rows);
     launch<product_kernel<Tiling>>(on, {blocks, block::THREADS, sizeof(block), Tiling::CLUSTER}, chain);
 }
 
@@ -84,7 +70,9 @@ auto choose_tiling(int rows, int patches) {
     if (patches <= 256) return launch_tiled<tiling<low, low, deep>>;
     if (patches <= 384) return launch_tiled<tiling<wide, wide, deep>>;
     if (patches <= 512) return launch_tiled<tiling<wide, square, deep>>;
-    if (patches <= 1024) return launch_tiled<tiling<wide, square, low>>;
+    if (patches <= 1024) return launch_tiled<tiling<wide, either_height<square>, low>>;
+    // The code for a second height costs about 1%, which is more than it saves on many rows.
+    if (patches <= 4096) return launch_tiled<tiling<either_height<large>, either_height<large>, either_height<square>>>;
     return launch_tiled<tiling<large, large, square>>;
 }
 
@@ -103,8 +91,10 @@ void product_chain::add(void *out, const half *in, const device_linear<half> &li
 
 void product_chain::launch() {
     if (products.empty()) return;
-    tiled_chain chain = {counters + launches % 3, counters + (launches + 2) % 3, 0, rows, {}};
-    choose_tiling(rows, patches)(on, products, chain);
-    launches = (launches + 1) % 3;
+    tiled_chain chain = {};
+    chain.counters = counters + launches, chain.later_counters = counters + (launches + 2) % 3;
+    chain.rows = rows, chain.attention_blocks = on.multiprocessors;
+    choose_tiling(rows, patches)(on, products, chain, late_rows);
+    launches = (launches + 1) % 3, late_rows = 0;
     products.clear();
 }

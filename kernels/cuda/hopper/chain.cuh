@@ -44,12 +44,12 @@ struct product {
     const float *gain;
 };
 
-// The tickets drawn, and how many tiles of each product have finished each slab of rows.
 // A launch clears the counters of the launch after the next.
 struct chain_counters {
     static constexpr int SLABS = 8192;
-    int tickets, padding[31]; // a cache line of its own
-    int finished[MAX_PRODUCTS - 1][SLABS];
+    alignas(128) int tickets;                           // drawn; each member has its own cache lines
+    alignas(128) int early_blocks;                      // of attention, that have only late rows left
+    alignas(128) int finished[MAX_PRODUCTS - 1][SLABS]; // tiles of each product, for each slab of rows
 };
 
 class product_chain {
@@ -57,16 +57,18 @@ class product_chain {
     explicit product_chain(const queue &on);
 
     // A batch begins.
-    void begin(int batch_patches) { patches = batch_patches, products.clear(); }
+    void begin(int batch_patches) { patches = batch_patches, late_rows = 0, products.clear(); }
     // out = epilogue(in [rows, inputs] weight^T)
     void add(void *out, const half *in, const device_linear<half> &linear, int rows, any_epilogue epilogue,
              const float *gain = nullptr);
     void launch();
+    // Attention runs before the next launch, and is late with so many rows. Returns its count; see attention.cuh.
+    int *follow_attention(int rows_late) { return late_rows = rows_late, &counters[launches].early_blocks; }
 
   private:
     queue on;
     std::vector<product> products;
-    int patches = 0, rows = 0;
+    int patches = 0, rows = 0, late_rows = 0;
     buffer memory;
     chain_counters *counters; // three, in rotation
     int launches = 0;

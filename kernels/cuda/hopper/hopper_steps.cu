@@ -43,7 +43,7 @@ class hopper_steps final : public tower_steps {
 
     void attend(int block) override {
         flush();
-        hopper_attention(on, attended, qkv, batch, is_bounded(block));
+        hopper_attention(on, attended, qkv, batch, is_bounded(block), products.follow_attention(batch.late_rows));
     }
 
     void project_and_add(int block) override {

@@ -8,7 +8,7 @@
 //   consume    multiplies, and writes the results to those buffers
 //   close      stores the buffers, and counts the tile as finished
 #pragma once
-#include "kernels/cuda/hopper/operands.cuh"
+#include "kernels/cuda/hopper/feeder.cuh"
 
 template <class Tiling> struct product_block {
     static constexpr int CONSUMERS = 2, THREADS = (CONSUMERS + 1) * GROUP;
@@ -19,15 +19,15 @@ template <class Tiling> struct product_block {
 
     // 224 of the 227 KB hold two slabs of results, and as many stages of operands as fit.
     static constexpr int RING_BYTES = 224 * 1024 - 2 * Tiling::SLAB_BYTES;
-    using operands = operand_rings<Tiling, RING_BYTES>;
+    using operands = operand_ring<Tiling, RING_BYTES>;
 
-    alignas(1024) char stages[RING_BYTES];
+    operands::unit stages[operands::UNITS];
     char boxes[2][Tiling::SLAB_BYTES];
     float bias[2][Tiling::COLUMNS], gain[2][GAINS];
     job jobs[JOBS];
     int tickets[2];
     barrier job_wanted, ticket_sent[2], job_known[JOBS], job_ready[JOBS], job_ended[JOBS], inputs_complete;
-    operands::barriers stage_barriers;
+    operands::stage_barriers stage_barriers;
     // A consumer sees only its own slabs open, so it could mistake a phase if there were fewer barriers.
     barrier slab_opened[4], slab_written[2], slab_stored[2];
 
@@ -37,7 +37,7 @@ template <class Tiling> struct product_block {
             job_wanted.init(1), inputs_complete.init(1), init_all(ticket_sent, 1);
             init_all(job_known, 1), init_all(job_ready, 1);
         } else if (part == 1) {
-            stage_barriers.init();
+            stage_barriers.init(Tiling::CLUSTER * GROUP / WARP);
         } else {
             init_all(job_ended, CONSUMERS * GROUP + 3 /* feed, open and close */);
             init_all(slab_opened, 1), init_all(slab_written, GROUP), init_all(slab_stored, 1);
@@ -72,20 +72,27 @@ template <class Tiling> struct product_block {
     }
 
     DEVICE void schedule(const tiled_chain &chain, int drawn) {
+        bool last_launch_ended = false;
         for (unsigned n = 0;; n++, drawn = draw_ticket(chain)) {
-            const job next = job_of_ticket<Tiling::CLUSTER>(chain, share_ticket(drawn, n));
+            const int ticket = share_ticket(drawn, n);
+            const job next = job_of_ticket<Tiling::CLUSTER>(chain, ticket, blockIdx.x % Tiling::CLUSTER);
             if (n >= JOBS) nth(job_ended, n - JOBS).await();
             jobs[n % JOBS] = next;
             job_known[n % JOBS].arrive();
-            // In this order, the next launch cannot start until the last has ended, which chain_counters relies on.
-            if (n == 0) await_previous_kernel(), let_next_kernel_start();
+            if (ticket < chain.early_tickets) {
+                const int *early_blocks = &chain.counters->early_blocks;
+                if (n == 0) await_counts(early_blocks, early_blocks, chain.attention_blocks);
+            } else if (!last_launch_ended) {
+                // In this order, the next launch cannot start until the last has ended, which chain_counters relies on.
+                await_previous_kernel(), let_next_kernel_start(), last_launch_ended = true;
+            }
             if (next.product < 0) return;
 
             const tiled_product &of = chain.products[next.product];
             auto await_inputs = [&, seen = 0](int wanted) mutable {
                 if (seen >= wanted || next.row >= chain.rows) return;
                 const int *finished = chain.counters->finished[next.product - 1];
-                const int last_row = min(next.row + of.slabs * MMA_ROWS, chain.rows) - 1;
+                const int last_row = min(next.row + next.slabs * MMA_ROWS, chain.rows) - 1;
                 seen = await_counts(finished + next.row / MMA_ROWS, finished + last_row / MMA_ROWS, wanted);
             };
             await_inputs(of.count_to_start), job_ready[n % JOBS].arrive();
@@ -95,14 +102,11 @@ template <class Tiling> struct product_block {
     }
 
     DEVICE void feed(const tiled_chain &chain) {
-        operands rings(stages, stage_barriers);
+        feeder<Tiling, operands> loads = {{stages, stage_barriers}};
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
-            Tiling::with_shape(of.epilogue.kind, [&]<class Shape>(Shape) {
-                auto &ring = rings.template change_to<Shape>();
-                ring.template feed<Shape>(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted);
-            });
+            loads.feed(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted);
         });
-        if (Tiling::CLUSTER > 1) rings.drain(); // the block must outlast the other block's arrivals on its barriers
+        if (Tiling::CLUSTER > 1) loads.drain(); // the block must outlast the other block's arrivals on its barriers
     }
 
     static DEVICE int columns_within(const job &own, const tiled_product &of) {
@@ -126,7 +130,7 @@ template <class Tiling> struct product_block {
             const int gain_bytes = is_residual ? bias_bytes : of.gain ? sizeof gain[0] : 0;
             if (reads_x) nth(job_ready, n).await();
 #pragma unroll 1
-            for (int row = own.row; row < own.row + of.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
+            for (int row = own.row; row < own.row + own.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
                 barrier &opened = slab_opened[slab % 4];
                 if (slab >= 2) nth(slab_stored, slab - 2).await();
                 opened.arrive_expecting(bias_bytes + gain_bytes + (reads_x ? MMA_ROWS * bias_bytes : 0));
@@ -145,7 +149,7 @@ template <class Tiling> struct product_block {
         unsigned slab = 0;
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
 #pragma unroll 1
-            for (int row = own.row; row < own.row + of.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
+            for (int row = own.row; row < own.row + own.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
                 nth(slab_written, slab).await();
                 for_each_box(slab, own, of, [&](char *box, int column) { store_box(of.out, row, column, box); });
                 await_stores_read();
@@ -153,30 +157,32 @@ template <class Tiling> struct product_block {
             }
             if (own.product + 1 == chain.count) return;
             await_stores_written();
-            raise_counts(&chain.counters->finished[own.product][own.row / MMA_ROWS], of.slabs,
+            raise_counts(&chain.counters->finished[own.product][own.row / MMA_ROWS], own.slabs,
                          own.column < of.outputs / 2 ? EARLY_TILE : 1);
         });
     }
 
     template <class Epilogue>
-    DEVICE void work(const tiled_chain &chain, operands &rings, const Epilogue &epilogue, unsigned n, const job &own,
+    DEVICE void work(const tiled_chain &chain, operands &ring, const Epilogue &epilogue, unsigned n, const job &own,
                      unsigned first_slab) {
         using Shape = Tiling::template shape<Epilogue>;
         const int group = n % CONSUMERS, lane = threadIdx.x % WARP;
         nth(job_ready, n).await();
+        const int slabs = slabs_of<Shape>(own.slabs);
         const int noted_row =
-            own.row + lane / 16 % Shape::SLABS * MMA_ROWS + threadIdx.x % GROUP / WARP * 16 + lane % 16;
+            own.row + lane / 16 * (slabs - 1) * MMA_ROWS + threadIdx.x % GROUP / WARP * 16 + lane % 16;
         const auto note = epilogue.make_note(min(noted_row, chain.rows - 1), own.column == 0 && noted_row < chain.rows);
 
         float sums[Shape::SLABS][Shape::COLUMNS / 2];
         if (n > 0) meet(TURN + group, 2 * GROUP);
-        auto &ring = rings.template of<Shape>();
-        ring.template multiply<Shape>(sums, chain.products[own.product].steps,
-                                      [&] { signal(TURN + (group ^ 1), 2 * GROUP); });
+        with_height<Shape>(own.slabs, [&]<class Actual>(Actual) {
+            ring.template multiply<Actual>(sums, chain.products[own.product].steps,
+                                           [&] { signal(TURN + (group ^ 1), 2 * GROUP); });
+        });
 
         // A loop, with the second slab moved into the place of the first: unrolled, the code outgrows its cache.
 #pragma unroll 1
-        for (int i = 0; i < Shape::SLABS; i++) {
+        for (int i = 0; i < slabs; i++) {
             const int buffer = (first_slab + i) % 2;
             slab<Shape::COLUMNS / STRIP> results;
             results.first_row = own.row + i * MMA_ROWS, results.column = own.column, results.product_rows = chain.rows;
@@ -193,17 +199,17 @@ template <class Tiling> struct product_block {
     }
 
     DEVICE void consume(const tiled_chain &chain, int group) {
-        operands rings(stages, stage_barriers);
+        operands ring{stages, stage_barriers};
         unsigned slab = 0;
         const unsigned count = for_each_job(chain, [&](unsigned n, job own, const tiled_product &) {
-            own = {uniform(own.product), uniform(own.row), uniform(own.column), false};
+            own = {uniform(own.product), uniform(own.row), uniform(own.column), short(uniform(own.slabs))};
             const tiled_product &of = chain.products[own.product];
             if (n % CONSUMERS != group)
-                Tiling::with_shape(of.epilogue.kind,
-                                   [&]<class Shape>(Shape) { rings.template of<Shape>().at.skip(of.steps); });
+                Tiling::with_shape(of.epilogue.kind, own.slabs,
+                                   [&]<class Shape>(Shape) { ring.template skip<Shape>(of.steps); });
             else
-                of.epilogue.visit([&](const auto &epilogue) { work(chain, rings, epilogue, n, own, slab); });
-            slab += of.slabs;
+                of.epilogue.visit([&](const auto &epilogue) { work(chain, ring, epilogue, n, own, slab); });
+            slab += own.slabs;
         });
         if (count > 0 && count % CONSUMERS == group) meet(TURN + group, 2 * GROUP); // the last turn that was passed
         if (count % CONSUMERS == group) clear_later_counters(chain);
@@ -231,7 +237,8 @@ __global__ void __launch_bounds__(product_block<Tiling>::THREADS, 1)
     if (warp > 0 && warp < 4 && elected) block.init(warp - 1);
     if (warp >= 4 && warp < 4 + chain.count && elected) {
         const tiled_product &of = chain.products[warp - 4];
-        prefetch_map(of.weight), prefetch_map(of.in), prefetch_map(of.out);
+        prefetch_map(of.weight), prefetch_map(of.out);
+        prefetch_map(of.in[of.least_slabs - 1]), prefetch_map(of.in[of.most_slabs - 1]);
     }
     if constexpr (Tiling::CLUSTER > 1)
         publish_barriers_to_cluster();

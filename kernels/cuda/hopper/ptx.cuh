@@ -97,7 +97,6 @@ template <int STAGES> struct cursor {
     DEVICE void advance() {
         if (++stage == STAGES) stage = 0, parity ^= 1;
     }
-    DEVICE void skip(int count) { parity ^= (stage + count) / STAGES & 1, stage = (stage + count) % STAGES; }
 };
 
 // The barriers of a ring of buffers, which producers fill and consumers empty. It starts empty.
@@ -111,11 +110,6 @@ template <int STAGES> struct ring {
     template <int CLUSTER = 1> DEVICE void release(int stage) {
         const int lane = threadIdx.x % WARP;
         if (lane < CLUSTER) CLUSTER == 1 ? empty[stage].arrive() : empty[stage].arrive_in_block(lane);
-    }
-    // Waits until every buffer is empty.
-    DEVICE void drain(cursor<STAGES> at) {
-#pragma unroll 1
-        for (int i = 0; i < STAGES; i++, at.advance()) await_empty(at);
     }
 };
 

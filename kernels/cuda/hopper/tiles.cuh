@@ -1,4 +1,4 @@
-// How a chain of products is cut into tiles, and the order in which they are handed out.
+// How a chain of products is cut into tiles, and which tile a ticket stands for.
 #pragma once
 #include "kernels/cuda/hopper/chain.cuh"
 
@@ -7,13 +7,25 @@
 // A step takes LAYERS times TILE_DEPTH inputs. With fewer, the smallest tiles would wait for the loops around them.
 template <int ROWS_, int COLUMNS_, int LAYERS_ = 1> struct tile_shape {
     static constexpr int ROWS = ROWS_, COLUMNS = COLUMNS_, LAYERS = LAYERS_, SLABS = ROWS / MMA_ROWS;
-    static constexpr int STEP_CYCLES = ROWS * COLUMNS * LAYERS / 32; // of the tensor cores
     struct layer {
         tile<ROWS> in;
         tile<COLUMNS> weight;
     };
     using step = layer[LAYERS];
+    using lowest = tile_shape;
 };
+
+// Tiles of two slabs, or of one where the order of tiles asks for that.
+template <class Tall> struct either_height : Tall { using lowest = tile_shape<MMA_ROWS, Tall::COLUMNS, Tall::LAYERS>; };
+
+template <class Shape> DEVICE int slabs_of(int asked) {
+    return Shape::lowest::SLABS < Shape::SLABS ? asked : Shape::SLABS;
+}
+
+// Calls body(shape).
+template <class Shape, class Body> DEVICE void with_height(int asked, Body body) {
+    slabs_of<Shape>(asked) < Shape::SLABS ? body(typename Shape::lowest{}) : body(Shape{});
+}
 
 // A shape for each epilogue. Results that are stored as floats take twice the room, and so get a narrower one.
 // Where the CLUSTER blocks of a cluster have tiles one above the other, each reads half of their weights for both.
@@ -24,19 +36,21 @@ template <class Heads, class Hidden, class Floats, int CLUSTER_ = 2> struct tili
                                      std::conditional_t<std::is_same_v<Epilogue, gate_hidden>, Hidden, Floats>>;
 
     // Calls body(shape), from as few places as there are shapes.
-    template <class Body> static DEVICE void with_shape(epilogue_kind kind, Body body) {
+    template <class Body> static DEVICE void with_shape(epilogue_kind kind, int slabs, Body body) {
         if (kind != epilogue_kind::heads && kind != epilogue_kind::hidden)
-            body(Floats{});
+            with_height<Floats>(slabs, body);
         else if (std::is_same_v<Heads, Hidden> || kind == epilogue_kind::heads)
-            body(Heads{});
+            with_height<Heads>(slabs, body);
         else
-            body(Hidden{});
+            with_height<Hidden>(slabs, body);
     }
 
     static constexpr int CLUSTER = CLUSTER_;
     static constexpr int COLUMNS = std::max({Heads::COLUMNS, Hidden::COLUMNS, Floats::COLUMNS});
-    static constexpr int LARGEST_STEP =
-        std::max({sizeof(typename Heads::step), sizeof(typename Hidden::step), sizeof(typename Floats::step)});
+    static constexpr int LAYERS = std::max({Heads::LAYERS, Hidden::LAYERS, Floats::LAYERS});
+    static constexpr int SMALLEST_STEP =
+        std::min({sizeof(typename Heads::lowest::step), sizeof(typename Hidden::lowest::step),
+                  sizeof(typename Floats::lowest::step)});
     template <class Epilogue> static constexpr int slab_bytes() {
         return MMA_ROWS * shape<Epilogue>::COLUMNS / STRIP * Epilogue::STRIP_BYTES;
     }
@@ -50,49 +64,67 @@ constexpr int EARLY_TILE = 1 << 16;
 
 // A product as the kernel takes it.
 struct tiled_product {
-    CUtensorMap in, weight, out; // `out` counts in halves, whatever it holds
+    CUtensorMap in[2], weight, out; // `in` for one slab and for two; `out` counts in halves, whatever it holds
     any_epilogue epilogue;
     const float *bias, *gain;
     int outputs, steps;
-    int steps_to_notice; // are loaded before the next tile is asked for
     int strip_bytes;
-    int slabs, columns; // of one tile
-    int row_tiles, column_tiles;
-    int band;                            // in tiles; even, unless it takes all the rows
+    int least_slabs, most_slabs;         // of one tile
+    int columns, layers;                 // of one tile
     int count_to_start, count_to_finish; // of the product before: for the first half of the steps, and for the rest
-    reuse weight_reuse;
+    bool fits_l2;                        // of the weights
+};
+
+// Tiles of one product and one height, which are handed out one after another. They go down a band of rows and then
+// across, so that those in flight share both operands.
+struct tile_run {
+    int first_row, row_tiles;
+    unsigned first_tile, end_tile;
+    short band; // in tiles; even, unless it takes all the rows
+    short column_tiles, columns;
+    char product, slabs;
+    bool keeps_weights; // in L2, for a later run or band
 };
 
 struct tiled_chain {
+    static constexpr int MAX_RUNS = 11;
     chain_counters *counters, *later_counters;
     int count, rows;
+    // So many tickets need only attention's early rows, which are there once all its blocks have said so.
+    int early_tickets, attention_blocks;
+    int run_count;
+    tile_run runs[MAX_RUNS];
     tiled_product products[MAX_PRODUCTS];
 };
 
-struct job {
+// Read in one load. With several, ptxas gives up on uniform registers and the threads that move data spill.
+struct alignas(16) job {
     int product; // negative when there are no more
     int row, column;
+    short slabs;
     bool shares_weights; // with the other block of the cluster
+    bool keeps_weights;
 };
 
-// A ticket is a tile for each block of a cluster. Tickets go product by product, so a tile comes after all that it
-// waits for, and no order of blocks can deadlock. Within a product the tiles go down a band of rows and then across, so
-// that those in flight share both operands.
-template <int CLUSTER> DEVICE job job_of_ticket(const tiled_chain &chain, unsigned ticket) {
+// A ticket is a tile for each block of a cluster. A tile comes after all that it waits for, so no order of blocks can
+// deadlock.
+template <int CLUSTER> __host__ DEVICE job job_of_ticket(const tiled_chain &chain, unsigned ticket, unsigned rank) {
+#ifdef __CUDA_ARCH__
 #pragma unroll 1
-    for (int product = 0; product < chain.count; product++) {
-        const tiled_product &of = chain.products[product];
-        const unsigned tiles = of.row_tiles * of.column_tiles, band_tiles = of.band * of.column_tiles;
+#endif
+    for (int i = 0; i < chain.run_count; i++) {
+        const tile_run &run = chain.runs[i];
+        const unsigned tiles = run.end_tile - run.first_tile, band_tiles = run.band * run.column_tiles;
         if (ticket * CLUSTER < tiles) {
-            const unsigned rank = blockIdx.x % CLUSTER, tile = ticket * CLUSTER + rank;
-            const int rows = of.slabs * MMA_ROWS;
-            if (tile == tiles) return {product, of.row_tiles * rows, 0, false}; // past the last row, to keep in step
-            const int top = tile / band_tiles * of.band, height = min(of.band, of.row_tiles - top);
+            const unsigned tile = run.first_tile + ticket * CLUSTER + rank;
+            if (tile == run.end_tile) // past the last row, to keep in step
+                return {run.product, ceil_div(chain.rows, MMA_ROWS) * MMA_ROWS, 0, run.slabs, false, false};
+            const int top = tile / band_tiles * run.band, height = min(run.band, run.row_tiles - top);
             const int below = tile % band_tiles % height, column = tile % band_tiles / height;
-            return {product, (top + below) * rows, column * of.columns,
-                    CLUSTER > 1 && below != (rank ? 0 : height - 1)};
+            return {run.product, run.first_row + (top + below) * run.slabs * MMA_ROWS, column * run.columns,
+                    run.slabs,   CLUSTER > 1 && below != (rank ? 0 : height - 1),      run.keeps_weights};
         }
         ticket -= ceil_div(tiles, CLUSTER);
     }
-    return {-1, 0, 0, false};
+    return {-1, 0, 0, 0, false, false};
 }

@@ -1,0 +1,112 @@
+// The thread that streams each tile's operands into the ring. It takes the shapes at run time, which keeps its code
+// small.
+#pragma once
+#include "kernels/cuda/hopper/operands.cuh"
+
+template <class Tiling, class Ring> struct feeder {
+    using place = Ring::place;
+    using unit = Ring::unit;
+    static constexpr int UNITS = Ring::UNITS, CLUSTER = Tiling::CLUSTER;
+    static_assert(UNITS < 32);
+
+    // The loads of one tile.
+    struct source {
+        const Ring &ring;
+        const tiled_product &of;
+        const job &own;
+        const int layers = Tiling::LAYERS > 1 ? of.layers : 1;
+        const unsigned layer_size = own.slabs + of.columns / MMA_ROWS, size = layers * layer_size; // in units
+
+        DEVICE barrier &full(place to) const { return nth(ring.barriers.full, to.n).of; }
+
+        // Calls load(memory, first input).
+        template <class Load> DEVICE void each_layer(place to, int step, Load load) const {
+#pragma unroll
+            for (int i = 0; i < Tiling::LAYERS; i++)
+                if (i == 0 || i < layers)
+                    load(ring.memory + to.start + i * layer_size, (step * layers + i) * TILE_DEPTH);
+        }
+
+        // Comes first in a stage, and announces the rows too.
+        DEVICE void load_weights(place to, int step) const {
+            const int share = of.columns / CLUSTER, own_share = blockIdx.x % CLUSTER * share;
+            const reuse later = own.keeps_weights ? reuse::likely : reuse::none;
+            full(to).arrive_expecting(size * sizeof(unit));
+            each_layer(to, step, [&](unit *layer, int input) {
+                auto *rows = layer[own.slabs].rows;
+                if (CLUSTER > 1 && own.shares_weights)
+                    load_box_for_pair(rows + own_share, of.weight, own.column + own_share, input, full(to), later);
+                else
+#pragma unroll
+                    for (int i = 0; i < CLUSTER; i++)
+                        load_box(rows + i * share, of.weight, own.column + i * share, input, full(to), later);
+            });
+        }
+
+        DEVICE void load_rows(place to, int step) const {
+            each_layer(to, step, [&](unit *layer, int input) {
+                load_box(layer, of.in[own.slabs - 1], own.row, input, full(to), reuse::likely);
+            });
+        }
+    };
+
+    Ring ring;
+    unsigned emptied = 0; // stages seen so
+    unsigned starts = 0;  // a bit for each unit at which a stage of the last tile starts
+
+    DEVICE void await_emptied(unsigned count) {
+#pragma unroll 1
+        for (; emptied != count; emptied++) nth(ring.barriers.empty, emptied).await();
+    }
+    DEVICE void drain() { await_emptied(ring.at.n); }
+
+    // Replaces the last tile's stages, which may be of another size. Returns the number of new ones.
+    // No kernel writes the weights, so they can go ahead while the rows are still awaited.
+    DEVICE int first_lap(const source &from, phase rows_ready) {
+        place &at = ring.at;
+        // Bit i of `in_way` is a stage that starts i units past `end`.
+        unsigned end = at.start, in_way = starts >> end | (starts & ((1 << end) - 1)) << (UNITS - end);
+        for (at.start = 0; at.start < end;) at.start += from.size;
+        if (at.start + from.size > UNITS) at.start = 0;
+        // Any more of the gates' weights would hold up the stores for which their rows are waiting.
+        const unsigned most_ahead = from.of.epilogue.kind == epilogue_kind::hidden ? 14 : UNITS;
+
+        const place first = at;
+        place rows_at = at;
+        starts = 0;
+#pragma unroll 1
+        do {
+            const unsigned next_end = at.start + from.size, passed = next_end - end + (next_end > end ? 0 : UNITS);
+            await_emptied(emptied + __popc(in_way << (32 - passed)));
+            end = next_end, in_way >>= passed, starts |= 1 << at.start;
+            from.load_weights(at, at.n - first.n), at.advance(from.size);
+
+            if (at.start == first.start || (at.n - first.n) * from.size >= most_ahead)
+                rows_ready.await();
+            else if (!rows_ready.has_ended())
+                continue;
+#pragma unroll 1
+            for (; rows_at.n != at.n; rows_at.advance(from.size)) from.load_rows(rows_at, rows_at.n - first.n);
+        } while (at.start != first.start);
+        await_emptied(first.n);
+        return at.n - first.n;
+    }
+
+    // The first half of the inputs exists once `ready` has ended, and the rest once `complete` has.
+    DEVICE void feed(const tiled_product &of, const job &own, phase ready, phase complete, barrier &next_wanted) {
+        const source from = {ring, of, own};
+        const int stages = first_lap(from, ready);
+        auto load_until = [&, step = stages](int end) mutable {
+#pragma unroll 1
+            for (; step < end; step++, ring.at.advance(from.size)) {
+                nth(ring.barriers.empty, emptied++).await();
+                from.load_weights(ring.at, step), from.load_rows(ring.at, step);
+            }
+        };
+        load_until(of.steps / 2);
+        // The next tile is asked for a lap before the last load, which hides the asking.
+        // Any earlier, and a busy block would take tiles that an idle one could start.
+        complete.await(), load_until(of.steps - stages);
+        next_wanted.arrive(), load_until(of.steps);
+    }
+};
