@@ -70,6 +70,7 @@ auto choose_tiling(int rows, int patches) {
     if (patches <= 256) return launch_tiled<tiling<low, low, deep>>;
     if (patches <= 384) return launch_tiled<tiling<wide, wide, deep>>;
     if (patches <= 512) return launch_tiled<tiling<wide, square, deep>>;
+    if (patches <= 576) return launch_tiled<tiling<low, either_height<square>, deep>>;
     if (patches <= 1024) return launch_tiled<tiling<wide, either_height<square>, low>>;
     // The code for a second height costs about 1%, which is more than it saves on many rows.
     if (patches <= 4096) return launch_tiled<tiling<either_height<large>, either_height<large>, either_height<square>>>;

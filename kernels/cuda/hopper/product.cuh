@@ -26,7 +26,7 @@ template <class Tiling> struct product_block {
     float bias[2][Tiling::COLUMNS], gain[2][GAINS];
     job jobs[JOBS];
     int tickets[2];
-    barrier job_wanted, ticket_sent[2], job_known[JOBS], job_ready[JOBS], job_ended[JOBS], inputs_complete;
+    barrier job_wanted[2], ticket_sent[2], job_known[JOBS], job_ready[JOBS], job_ended[JOBS], inputs_complete[2];
     operands::stage_barriers stage_barriers;
     // A consumer sees only its own slabs open, so it could mistake a phase if there were fewer barriers.
     barrier slab_opened[4], slab_written[2], slab_stored[2];
@@ -34,7 +34,7 @@ template <class Tiling> struct product_block {
     // By one thread of each of three warps.
     DEVICE void init(int part) {
         if (part == 0) {
-            job_wanted.init(1), inputs_complete.init(1), init_all(ticket_sent, 1);
+            init_all(job_wanted, 1), init_all(inputs_complete, 1), init_all(ticket_sent, 1);
             init_all(job_known, 1), init_all(job_ready, 1);
         } else if (part == 1) {
             stage_barriers.init(Tiling::CLUSTER * GROUP / WARP);
@@ -96,15 +96,16 @@ template <class Tiling> struct product_block {
                 seen = await_counts(finished + next.row / MMA_ROWS, finished + last_row / MMA_ROWS, wanted);
             };
             await_inputs(of.count_to_start), job_ready[n % JOBS].arrive();
-            await_inputs(of.count_to_finish), inputs_complete.arrive();
-            nth(job_wanted, n).await();
+            await_inputs(of.count_to_finish), inputs_complete[n % 2].arrive();
+            // A launch's first tile is short. Asked for any later, the next one's weights would hold up its stores.
+            if (n > 0 || next.product > 0) nth(job_wanted, n).await();
         }
     }
 
     DEVICE void feed(const tiled_chain &chain) {
         feeder<Tiling, operands> loads = {{stages, stage_barriers}};
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
-            loads.feed(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted);
+            loads.feed(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted[n % 2]);
         });
         if (Tiling::CLUSTER > 1) loads.drain(); // the block must outlast the other block's arrivals on its barriers
     }
@@ -237,8 +238,7 @@ __global__ void __launch_bounds__(product_block<Tiling>::THREADS, 1)
     if (warp > 0 && warp < 4 && elected) block.init(warp - 1);
     if (warp >= 4 && warp < 4 + chain.count && elected) {
         const tiled_product &of = chain.products[warp - 4];
-        prefetch_map(of.weight), prefetch_map(of.out);
-        prefetch_map(of.in[of.least_slabs - 1]), prefetch_map(of.in[of.most_slabs - 1]);
+        prefetch_map(of.weight), prefetch_map(of.in[0]), prefetch_map(of.in[1]), prefetch_map(of.out);
     }
     if constexpr (Tiling::CLUSTER > 1)
         publish_barriers_to_cluster();

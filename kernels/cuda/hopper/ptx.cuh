@@ -130,6 +130,7 @@ DEVICE void send_to_block(int rank, int &to, int value, barrier &done) {
 // Counts in global memory, through which blocks hand each other data. They order the copy engine's accesses too.
 DEVICE void raise_counts(int *first, int count, int by) {
     asm volatile("fence.proxy.async.global; fence.release.gpu;" ::: "memory");
+#pragma unroll 1
     for (int i = 0; i < count; i++)
         asm volatile("red.relaxed.gpu.global.add.s32 [%0], %1;" ::"l"(first + i), "r"(by) : "memory");
 }

@@ -77,7 +77,7 @@ struct planner {
         const bool fills_one_round = down.most_slabs == LOW && slabs > round - 2 && slabs <= round;
         if (!late_rows && (fills_one_round || !few_rows)) return 0;
         // The tail is long enough to cover the lead's slow tiles, unless that would start another round.
-        const int tail = down.most_slabs == LOW ? 4 : std::clamp(2 * round + 1 - slabs, 5, 9);
+        const int tail = down.most_slabs == LOW ? 5 : std::clamp(2 * round + 1 - slabs, 5, 9);
         return std::min(slabs - tail + 1, (chain.rows - late_rows) / MMA_ROWS) / 2 * 2;
     }
 
@@ -92,7 +92,7 @@ struct planner {
         if (attention_is_late) add_some(lead_hidden, lead_hidden.end_tile / 2), chain.early_tickets = tickets;
         add(cut(PROJECTION, lead, slabs, projection));
         add(lead_hidden);
-        add_some(tail_hidden, blocks / 2); // while the lead's last are stored
+        add_some(tail_hidden, blocks * 96 / gate_up.columns); // some 4 us, in which the lead's last are stored
         add(cut(DOWN, 0, lead, TALL));
         add(tail_hidden), add(cut(GATE_UP, paired, slabs, LOW));
         add(cut(DOWN, lead, slabs, LOW));
