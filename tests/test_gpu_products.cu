@@ -10,7 +10,7 @@ extern "C" {
 namespace {
 
 // Ragged, and one for each of Hopper's tilings and orders of tiles.
-constexpr int ROW_COUNTS[] = {4, 68, 324, 452, 708, 1020, 1092, 1604, 2628, 4164};
+constexpr int ROW_COUNTS[] = {4, 68, 324, 452, 516, 708, 1020, 1092, 1604, 2628, 3140};
 
 // The operand is rounded, and the result.
 constexpr double HALF_BOUND = 2 * ROUNDING<half>;
@@ -83,7 +83,8 @@ void check_block_chain(const model &source, const device_weights<half> &weights,
     const device_block<half> &w = weights.blocks[0];
     const std::vector<row_place> place = random_places(rows, rows);
     const device_array<row_place> places(place);
-    const device_array<half> patches(noise(rows * PATCH_VALUES)), input(rows * WIDTH), hidden(rows * HIDDEN),
+    const int padded = padded_rows(rows); // the spare rows of `input` and `hidden` stay NaN
+    const device_array<half> patches(noise(padded * PATCH_VALUES)), input(padded * WIDTH), hidden(padded * HIDDEN),
         qkv(rows * QKV_WIDTH);
     const device_array<float> x(rows * WIDTH), squares(rows * split_norm::STRIPS), applied(rows), latest(rows);
     const split_norm norm = {input.data, squares.data, applied.data, latest.data, rows, places.data};
@@ -105,8 +106,8 @@ void check_block_chain(const model &source, const device_weights<half> &weights,
 }
 
 void check_merger_chain(const model &source, const device_weights<half> &weights, int rows) {
-    const device_array<half> in(noise(rows * OUT_WIDTH)), hidden(rows * MERGER_HIDDEN);
-    const device_array<float> y(in.count);
+    const device_array<half> in(noise(padded_rows(rows) * OUT_WIDTH)), hidden(padded_rows(rows) * MERGER_HIDDEN);
+    const device_array<float> y(rows * OUT_WIDTH);
     product_chain chain(test_queue());
     chain.begin(rows);
     chain.add(hidden.data, in.data, weights.merger_gate_up, rows, gate_hidden{});
@@ -144,8 +145,8 @@ TEST(hopper_folds_the_downsampling_into_the_projection) {
         fold_products(test_queue(), memory, weights.downsample, weights.merger_projection);
 
     const int rows = 3;
-    const device_array<half> cells(noise(rows * OUT_WIDTH));
-    const device_array<float> y(cells.count);
+    const device_array<half> cells(noise(padded_rows(rows) * OUT_WIDTH));
+    const device_array<float> y(rows * OUT_WIDTH);
     product_chain chain(test_queue());
     chain.add(y.data, cells.data, folded, rows, write_tokens{}), chain.launch();
     const auto by_channel = [&](int r) {

@@ -11,8 +11,9 @@ constexpr int CLUSTER = 2;
 struct heights {
     int least, most;
 };
+constexpr heights LOW = {1, 1}, EITHER = {1, 2}, TALL = {2, 2};
 
-tiled_chain block_chain(int count, int rows, heights of_hidden, heights of_others) {
+tiled_chain block_chain(int count, int rows, heights of_others) {
     const int outputs[] = {WIDTH, 2 * HIDDEN, WIDTH, QKV_WIDTH}, columns[] = {128, 192, 128, 192};
     const epilogue_kind kinds[] = {epilogue_kind::residual, epilogue_kind::hidden, epilogue_kind::residual,
                                    epilogue_kind::heads};
@@ -20,7 +21,7 @@ tiled_chain block_chain(int count, int rows, heights of_hidden, heights of_other
     chain.count = count, chain.rows = rows;
     for (int i = 0; i < count; i++) {
         tiled_product &of = chain.products[i];
-        const heights slabs = kinds[i] == epilogue_kind::hidden ? of_hidden : of_others;
+        const heights slabs = kinds[i] == epilogue_kind::hidden ? TALL : of_others;
         of.epilogue.kind = kinds[i], of.outputs = outputs[i], of.columns = columns[i], of.fits_l2 = true;
         of.least_slabs = slabs.least, of.most_slabs = slabs.most;
     }
@@ -65,11 +66,10 @@ void check_order(tiled_chain chain, int blocks, int late_rows) {
 } // namespace
 
 TEST(every_tile_comes_once_and_after_its_inputs) {
-    constexpr heights LOW = {1, 1}, EITHER = {1, 2}, TALL = {2, 2};
     for (int rows = 4; rows < 6000; rows += 60)
-        for (const auto &[of_hidden, of_others] : {std::pair{EITHER, LOW}, {EITHER, EITHER}, {TALL, TALL}})
+        for (const heights of_others : {LOW, EITHER, TALL})
             for (const int count : {3, 4})
                 for (const int blocks : {114, 132})
                     for (const int late_rows : {0, 4, rows / 8 * 4})
-                        check_order(block_chain(count, rows, of_hidden, of_others), blocks, late_rows);
+                        check_order(block_chain(count, rows, of_others), blocks, late_rows);
 }

@@ -19,15 +19,15 @@ static bool same_bits(const embedding *a, const embedding *b) {
 
 // Ragged sizes on both sides of each back end's tiles. A GPU also gets sizes at which it may change kernels.
 static int ragged_canvases(canvas *out, const tower_options *options) {
-    const int cells[][2] = {{1, 1}, {5, 3},   {1, 33},  {4, 4},   {13, 11}, {3, 1},   {8, 8},
-                            {9, 9}, {11, 11}, {17, 17}, {23, 18}, {27, 21}, {37, 37}, {61, 45}};
+    const int cells[][2] = {{1, 1},   {5, 3},   {1, 33},  {4, 4},   {13, 11}, {3, 1},   {8, 8},  {9, 9},
+                            {11, 11}, {13, 13}, {17, 17}, {23, 18}, {27, 21}, {37, 37}, {61, 45}};
     const int count = options->device == DEVICE_CPU ? 6 : sizeof cells / sizeof *cells;
     for (int i = 0; i < count; i++) out[i] = test_canvas(cells[i][0], cells[i][1], false);
     out[count] = test_canvas(3, 6, true);
     return count + 1;
 }
 
-enum { MAX_CANVASES = 15 };
+enum { MAX_CANVASES = 16 };
 
 static void check_any_batch(const tower_options *options, const model *weights, output_form form) {
     canvas canvases[MAX_CANVASES], reversed[MAX_CANVASES];
@@ -55,9 +55,9 @@ TEST_EVERYWHERE(same_bits_in_any_batch) {
 // A race between a GPU's blocks or warps would show as a run that differs.
 TEST_EVERYWHERE(same_bits_every_time) {
     const bool on_cpu = options->device == DEVICE_CPU;
-    const int sides[] = {2, 8, 9, 11, 13, 16, 21, 24, 33, 35}; // in cells; each takes other kernels or orders
+    const int sides[] = {2, 8, 9, 11, 12, 13, 16, 21, 24, 33, 35}; // in cells; each takes other kernels or orders
     tower_job *job = test_job(test_tower(options, test_weights(2, DEFAULT_QK_GAIN)));
-    for (int i = 0; i < (on_cpu ? 1 : 10); i++) {
+    for (int i = 0; i < (on_cpu ? 1 : 11); i++) {
         const canvas pixels = test_canvas(sides[i], sides[i], false);
         const embedding *first = test_encode(job, &pixels, 1, OUTPUT, PLAIN);
         for (int repeat = 0; repeat < (on_cpu ? 2 : 200); repeat++) {

@@ -10,14 +10,18 @@ namespace {
 template <class Shape, int CLUSTER> tiled_product describe(const product &given, int rows, int strip_bytes) {
     const auto &[weight, bias, outputs, inputs] = given.linear;
     const int stored_halves = strip_bytes / sizeof(half);
+    const auto in_map = [&](int box_rows) {
+        return matrix_map(given.in, padded_rows(rows), given.linear.inputs, box_rows);
+    };
     return {
-        .in = {matrix_map(given.in, rows, inputs, MMA_ROWS), matrix_map(given.in, rows, inputs, Shape::ROWS)},
+        .in = {in_map(MMA_ROWS), in_map(Shape::ROWS)},
         .weight = matrix_map(weight, outputs, inputs, Shape::COLUMNS / CLUSTER),
         .out = matrix_map(static_cast<half *>(given.out), rows, outputs / STRIP * stored_halves, MMA_ROWS,
                           std::min(stored_halves, TILE_DEPTH)),
         .epilogue = given.epilogue,
         .bias = bias,
         .gain = given.gain,
+        .rows = rows,
         .outputs = outputs,
         .steps = ceil_div(inputs, Shape::LAYERS * TILE_DEPTH),
         .strip_bytes = strip_bytes,
@@ -67,13 +71,13 @@ auto choose_tiling(int rows, int patches) {
     using square = tile_shape<128, 128>;
     using large = tile_shape<128, 192>;
     if (rows <= MMA_ROWS) return launch_tiled<tiling<least, least, least, 1>>;
-    if (patches <= 256) return launch_tiled<tiling<low, low, deep>>;
+    if (patches <= 320) return launch_tiled<tiling<low, low, deep>>;
     if (patches <= 384) return launch_tiled<tiling<wide, wide, deep>>;
     if (patches <= 512) return launch_tiled<tiling<wide, square, deep>>;
-    if (patches <= 576) return launch_tiled<tiling<low, either_height<square>, deep>>;
-    if (patches <= 1024) return launch_tiled<tiling<wide, either_height<square>, low>>;
+    if (patches <= 576) return launch_tiled<tiling<low, square, deep>>;
+    if (patches <= 1024) return launch_tiled<tiling<wide, square, low>>;
     // The code for a second height costs about 1%, which is more than it saves on many rows.
-    if (patches <= 4096) return launch_tiled<tiling<either_height<large>, either_height<large>, either_height<square>>>;
+    if (patches <= 3072) return launch_tiled<tiling<either_height<large>, large, either_height<square>>>;
     return launch_tiled<tiling<large, large, square>>;
 }
 

@@ -6,6 +6,10 @@
 
 constexpr int MAX_PRODUCTS = 4;
 
+// A product's input must have memory for so many rows; what the spare ones hold does not matter. The copy engine could
+// make them up, but so slowly that a small image would take up to a tenth longer.
+constexpr int padded_rows(int rows) { return ceil_div(rows, 2 * MMA_ROWS) * 2 * MMA_ROWS; }
+
 enum class epilogue_kind { residual, heads, hidden, tokens };
 
 struct any_epilogue {
@@ -58,7 +62,7 @@ class product_chain {
 
     // A batch begins.
     void begin(int batch_patches) { patches = batch_patches, late_rows = 0, products.clear(); }
-    // out = epilogue(in [rows, inputs] weight^T)
+    // out = epilogue(in [rows, inputs] weight^T), where `in` has padded_rows
     void add(void *out, const half *in, const device_linear<half> &linear, int rows, any_epilogue epilogue,
              const float *gain = nullptr);
     void launch();

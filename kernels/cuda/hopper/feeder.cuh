@@ -44,14 +44,15 @@ template <class Tiling, class Ring> struct feeder {
         }
 
         DEVICE void load_rows(place to, int step) const {
+            const int row = own.row < of.rows ? own.row : 0; // a tile that only keeps in step may read any
             each_layer(to, step, [&](unit *layer, int input) {
-                load_box(layer, of.in[own.slabs - 1], own.row, input, full(to), reuse::likely);
+                load_box(layer, of.in[own.slabs - 1], row, input, full(to), reuse::likely);
             });
         }
     };
 
     Ring ring;
-    unsigned emptied = 0; // stages seen so
+    unsigned emptied = 0; // how many stages it has seen emptied
     unsigned starts = 0;  // a bit for each unit at which a stage of the last tile starts
 
     DEVICE void await_emptied(unsigned count) {

@@ -25,7 +25,7 @@ device_linear<half> fold_products(const queue &on, buffer &memory, const device_
     buffer scratch;
     carve(memory, [&](auto take) { take(folded.weight, SQUARE), take(folded.bias, OUT_WIDTH); });
     carve(scratch, [&](auto take) {
-        take(transposed.weight, SQUARE), take(transposed.bias, OUT_WIDTH), take(first_bias, OUT_WIDTH),
+        take(transposed.weight, SQUARE), take(transposed.bias, OUT_WIDTH), take(first_bias, padded_rows(1) * OUT_WIDTH),
             take(sums, SQUARE);
     });
     check(cudaMemsetAsync(transposed.bias, 0, OUT_WIDTH * sizeof(float), on.stream));

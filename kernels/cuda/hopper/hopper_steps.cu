@@ -21,7 +21,7 @@ class hopper_steps final : public tower_steps {
     void begin(const device_batch &next) override {
         batch = next, rows = next.rows, tokens = rows / CELL_PATCHES;
         norm.pitch = ceil_div(rows, 32) * 32; // whole cache lines
-        carve(activations, [&, count = size_t(norm.pitch)](auto take) {
+        carve(activations, [&, count = size_t(padded_rows(tokens)) * CELL_PATCHES](auto take) {
             take(x, count * WIDTH), take(y, count * WIDTH), take(places, count);
             take(norm.input, count * WIDTH), take(qkv, count * QKV_WIDTH), take(attended, count * WIDTH);
             take(hidden, count * HIDDEN);

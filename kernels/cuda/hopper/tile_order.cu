@@ -84,17 +84,15 @@ struct planner {
     void lead_and_tail(int lead, bool attention_is_late) {
         // The first tiles decide how soon the next product can begin.
         const height projection = few_rows ? LOW : TALL;
-        const tiled_product &gate_up = chain.products[GATE_UP];
-        const int paired = gate_up.least_slabs < gate_up.most_slabs ? slabs / 2 * 2 : slabs;
-        tile_run lead_hidden = cut(GATE_UP, 0, lead, TALL), tail_hidden = cut(GATE_UP, lead, paired, TALL);
+        tile_run lead_hidden = cut(GATE_UP, 0, lead, TALL), tail_hidden = cut(GATE_UP, lead, slabs, TALL);
 
         add(cut(PROJECTION, 0, lead, projection));
         if (attention_is_late) add_some(lead_hidden, lead_hidden.end_tile / 2), chain.early_tickets = tickets;
         add(cut(PROJECTION, lead, slabs, projection));
         add(lead_hidden);
-        add_some(tail_hidden, blocks * 96 / gate_up.columns); // some 4 us, in which the lead's last are stored
+        add_some(tail_hidden, blocks * 96 / tail_hidden.columns); // some 4 us, in which the lead's last are stored
         add(cut(DOWN, 0, lead, TALL));
-        add(tail_hidden), add(cut(GATE_UP, paired, slabs, LOW));
+        add(tail_hidden);
         add(cut(DOWN, lead, slabs, LOW));
         if (chain.count > QKV) add(cut(QKV, 0, lead, TALL)), add(cut(QKV, lead, slabs, LOW));
     }

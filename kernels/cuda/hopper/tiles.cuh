@@ -15,8 +15,9 @@ template <int ROWS_, int COLUMNS_, int LAYERS_ = 1> struct tile_shape {
     using lowest = tile_shape;
 };
 
-// Tiles of two slabs, or of one where the order of tiles asks for that.
-template <class Tall> struct either_height : Tall { using lowest = tile_shape<MMA_ROWS, Tall::COLUMNS, Tall::LAYERS>; };
+template <class Tall> struct either_height : Tall {
+    using lowest = tile_shape<MMA_ROWS, Tall::COLUMNS, Tall::LAYERS>; // where the order of tiles asks for one slab
+};
 
 template <class Shape> DEVICE int slabs_of(int asked) {
     return Shape::lowest::SLABS < Shape::SLABS ? asked : Shape::SLABS;
@@ -67,7 +68,7 @@ struct tiled_product {
     CUtensorMap in[2], weight, out; // `in` for one slab and for two; `out` counts in halves, whatever it holds
     any_epilogue epilogue;
     const float *bias, *gain;
-    int outputs, steps;
+    int rows, outputs, steps;
     int strip_bytes;
     int least_slabs, most_slabs;         // of one tile
     int columns, layers;                 // of one tile
@@ -87,7 +88,7 @@ struct tile_run {
 };
 
 struct tiled_chain {
-    static constexpr int MAX_RUNS = 11;
+    static constexpr int MAX_RUNS = 10;
     chain_counters *counters, *later_counters;
     int count, rows;
     // So many tickets need only attention's early rows, which are there once all its blocks have said so.
@@ -121,8 +122,9 @@ template <int CLUSTER> __host__ DEVICE job job_of_ticket(const tiled_chain &chai
                 return {run.product, ceil_div(chain.rows, MMA_ROWS) * MMA_ROWS, 0, run.slabs, false, false};
             const int top = tile / band_tiles * run.band, height = min(run.band, run.row_tiles - top);
             const int below = tile % band_tiles % height, column = tile % band_tiles / height;
-            return {run.product, run.first_row + (top + below) * run.slabs * MMA_ROWS, column * run.columns,
-                    run.slabs,   CLUSTER > 1 && below != (rank ? 0 : height - 1),      run.keeps_weights};
+            const int row = run.first_row + (top + below) * run.slabs * MMA_ROWS;
+            const bool shares_weights = CLUSTER > 1 && below != (rank ? 0 : height - 1);
+            return {run.product, row, column * run.columns, run.slabs, shares_weights, run.keeps_weights};
         }
         ticket -= ceil_div(tiles, CLUSTER);
     }
