@@ -98,7 +98,9 @@ template <class Tiling> struct product_block {
             await_inputs(of.count_to_start), job_ready[n % JOBS].arrive();
             await_inputs(of.count_to_finish), inputs_complete[n % 2].arrive();
             // A launch's first tile is short. Asked for any later, the next one's weights would hold up its stores.
-            if (n > 0 || next.product > 0) nth(job_wanted, n).await();
+            if (n == 0 && next.product == 0) continue;
+            if (n == 1) nth(job_wanted, 0).await(); // no phase of a barrier may pass unseen
+            nth(job_wanted, n).await();
         }
     }
 
