@@ -36,10 +36,11 @@ template <class Shape, int CLUSTER> tiled_product describe(const product &given,
 }
 
 void follow(tiled_product &of, const tiled_product &before) {
-    const int early_tiles = ceil_div(before.outputs / 2, before.columns);
-    of.count_to_finish = early_tiles * EARLY_TILE + ceil_div(before.outputs, before.columns) - early_tiles;
+    const int first_half = ceil_div(before.outputs / 2, before.columns);
+    of.count_to_finish = first_half * FIRST_HALF_TILE + ceil_div(before.outputs, before.columns) - first_half;
     // After any other product comes a norm, which needs whole rows.
-    of.count_to_start = before.epilogue.kind == epilogue_kind::hidden ? early_tiles * EARLY_TILE : of.count_to_finish;
+    of.count_to_start =
+        before.epilogue.kind == epilogue_kind::hidden ? first_half * FIRST_HALF_TILE : of.count_to_finish;
 }
 
 template <class Tiling>

@@ -161,7 +161,7 @@ template <class Tiling> struct product_block {
             if (own.product + 1 == chain.count) return;
             await_stores_written();
             raise_counts(&chain.counters->finished[own.product][own.row / MMA_ROWS], own.slabs,
-                         own.column < of.outputs / 2 ? EARLY_TILE : 1);
+                         own.column < of.outputs / 2 ? FIRST_HALF_TILE : 1);
         });
     }
 

@@ -78,11 +78,10 @@ struct phase {
     }
 };
 
-// The nth use of barriers that are used in turn, or of one.
+// The nth use of barriers that are used in turn.
 template <int COUNT> DEVICE phase nth(barrier (&among)[COUNT], unsigned n) {
     return {among[n % COUNT], int(n / COUNT & 1)};
 }
-DEVICE phase nth(barrier &alone, unsigned n) { return {alone, int(n & 1)}; }
 
 // By one thread. Lanes would not help: the instruction takes them in turn, and far more slowly.
 template <int COUNT> DEVICE void init_all(barrier (&barriers)[COUNT], int count) {

@@ -61,7 +61,7 @@ template <class Heads, class Hidden, class Floats, int CLUSTER_ = 2> struct tili
 
 // A product counts the finished tiles of each slab of rows. Those in the first half of its columns count for this much,
 // so that the next product can tell when the first half of its inputs is there.
-constexpr int EARLY_TILE = 1 << 16;
+constexpr int FIRST_HALF_TILE = 1 << 16;
 
 // A product as the kernel takes it.
 struct tiled_product {
