@@ -13,15 +13,15 @@ template <class Shape, int CLUSTER> tiled_product describe(const product &given,
     const auto in_map = [&](int box_rows) {
         return matrix_map(given.in, padded_rows(rows), given.linear.inputs, box_rows);
     };
+    const CUtensorMap one_slab = in_map(MMA_ROWS);
     return {
-        .in = {in_map(MMA_ROWS), in_map(Shape::ROWS)},
+        .in = {one_slab, Shape::SLABS > 1 ? in_map(Shape::ROWS) : one_slab},
         .weight = matrix_map(weight, outputs, inputs, Shape::COLUMNS / CLUSTER),
         .out = matrix_map(static_cast<half *>(given.out), rows, outputs / STRIP * stored_halves, MMA_ROWS,
                           std::min(stored_halves, TILE_DEPTH)),
         .epilogue = given.epilogue,
         .bias = bias,
         .gain = given.gain,
-        .rows = rows,
         .outputs = outputs,
         .steps = ceil_div(inputs, Shape::LAYERS * TILE_DEPTH),
         .strip_bytes = strip_bytes,
@@ -37,7 +37,7 @@ template <class Shape, int CLUSTER> tiled_product describe(const product &given,
 
 void follow(tiled_product &of, const tiled_product &before) {
     const int first_half = ceil_div(before.outputs / 2, before.columns);
-    of.count_to_finish = first_half * FIRST_HALF_TILE + ceil_div(before.outputs, before.columns) - first_half;
+    of.count_to_finish = first_half * FIRST_HALF_TILE + before.column_tiles() - first_half;
     // After any other product comes a norm, which needs whole rows.
     of.count_to_start =
         before.epilogue.kind == epilogue_kind::hidden ? first_half * FIRST_HALF_TILE : of.count_to_finish;

@@ -14,6 +14,7 @@ template <class Tiling, class Ring> struct feeder {
         const Ring &ring;
         const tiled_product &of;
         const job &own;
+        const int row;
         const int layers = Tiling::LAYERS > 1 ? of.layers : 1;
         const unsigned layer_size = own.slabs + of.columns / MMA_ROWS, size = layers * layer_size; // in units
 
@@ -44,7 +45,6 @@ template <class Tiling, class Ring> struct feeder {
         }
 
         DEVICE void load_rows(place to, int step) const {
-            const int row = own.row < of.rows ? own.row : 0; // a tile that only keeps in step may read any
             each_layer(to, step, [&](unit *layer, int input) {
                 load_box(layer, of.in[own.slabs - 1], row, input, full(to), reuse::likely);
             });
@@ -52,6 +52,7 @@ template <class Tiling, class Ring> struct feeder {
     };
 
     Ring ring;
+    const int rows;
     unsigned emptied = 0; // how many stages it has seen emptied
     unsigned starts = 0;  // a bit for each unit at which a stage of the last tile starts
 
@@ -95,7 +96,7 @@ template <class Tiling, class Ring> struct feeder {
 
     // The first half of the inputs exists once `ready` has ended, and the rest once `complete` has.
     DEVICE void feed(const tiled_product &of, const job &own, phase ready, phase complete, barrier &next_wanted) {
-        const source from = {ring, of, own};
+        const source from = {ring, of, own, own.row < rows ? own.row : 0}; // a tile that only keeps in step reads any
         const int stages = first_lap(from, ready);
         auto load_until = [&, step = stages](int end) mutable {
 #pragma unroll 1

@@ -105,7 +105,7 @@ template <class Tiling> struct product_block {
     }
 
     DEVICE void feed(const tiled_chain &chain) {
-        feeder<Tiling, operands> loads = {{stages, stage_barriers}};
+        feeder<Tiling, operands> loads = {{stages, stage_barriers}, chain.rows};
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
             loads.feed(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted[n % 2]);
         });

@@ -36,7 +36,7 @@ struct planner {
     tile_run cut(int product, int first, int end, height wanted) const {
         const tiled_product &of = chain.products[product];
         const int tile_slabs = std::clamp<int>(wanted, of.least_slabs, of.most_slabs);
-        const int row_tiles = ceil_div(end - first, tile_slabs), column_tiles = ceil_div(of.outputs, of.columns);
+        const int row_tiles = ceil_div(end - first, tile_slabs), column_tiles = of.column_tiles();
         return {
             .first_row = first * MMA_ROWS,
             .row_tiles = row_tiles,
@@ -73,7 +73,7 @@ struct planner {
     int choose_lead(int late_rows) const {
         if (chain.count <= DOWN || chain.rows < LEAST_SPLIT_ROWS) return 0;
         const tiled_product &down = chain.products[DOWN];
-        const int round = blocks / ceil_div(down.outputs, down.columns); // the row tiles that fill the card
+        const int round = blocks / down.column_tiles(); // the row tiles that fill the card
         const bool fills_one_round = down.most_slabs == LOW && slabs > round - 2 && slabs <= round;
         if (!late_rows && (fills_one_round || !few_rows)) return 0;
         // The tail is long enough to cover the lead's slow tiles, unless that would start another round.

@@ -68,12 +68,14 @@ struct tiled_product {
     CUtensorMap in[2], weight, out; // `in` for one slab and for two; `out` counts in halves, whatever it holds
     any_epilogue epilogue;
     const float *bias, *gain;
-    int rows, outputs, steps;
+    int outputs, steps;
     int strip_bytes;
     int least_slabs, most_slabs;         // of one tile
     int columns, layers;                 // of one tile
     int count_to_start, count_to_finish; // of the product before: for the first half of the steps, and for the rest
     bool fits_l2;                        // of the weights
+
+    int column_tiles() const { return ceil_div(outputs, columns); }
 };
 
 // Tiles of one product and one height, which are handed out one after another. They go down a band of rows and then
