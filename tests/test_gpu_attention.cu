@@ -1,5 +1,6 @@
 // The GPU's attention kernels against the formula, on batches of ragged images.
 #include "kernels/cuda/hopper/attention.cuh"
+#include "kernels/cuda/hopper/cubic_exp2.cuh"
 #include "kernels/cuda/launchers.cuh"
 #include "tests/gpu.cuh"
 
@@ -17,6 +18,17 @@ enum class scores {
     at_the_bound, // every score of a query is near plus or minus SCORE_BOUND
     rising,       // later keys score hundreds above earlier ones
 };
+
+std::vector<packed_image> pack_images(const std::vector<int> &sizes) {
+    std::vector<packed_image> images;
+    int rows = 0;
+    for (const int size : sizes) images.push_back({{}, rows, size}), rows += size;
+    return images;
+}
+
+packed_batch batch_of(const std::vector<packed_image> &images, bool step_by_step = false) {
+    return {images.data(), int(images.size()), images.back().first_row + images.back().rows, step_by_step};
+}
 
 floats make_qkv(const std::vector<packed_image> &images, int rows, scores kind) {
     floats qkv = noise(size_t(rows) * QKV_WIDTH, 0.6f);
@@ -58,9 +70,8 @@ floats plain_attention(const floats &qkv, const packed_image &image, int query) 
 
 template <class T, class Plan, class Attend>
 void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend, const std::vector<int> &sizes = SIZES) {
-    std::vector<packed_image> images;
-    int rows = 0;
-    for (const int size : sizes) images.push_back({{}, rows, size}), rows += size;
+    const std::vector<packed_image> images = pack_images(sizes);
+    const int rows = batch_of(images).rows;
 
     floats qkv = make_qkv(images, rows, kind);
     std::vector<T> stored(qkv.begin(), qkv.end());
@@ -74,7 +85,7 @@ void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend, co
                     qkv[i] = value, stored[i] = __ushort_as_half(__bfloat16_as_ushort(value));
                 }
 
-    const attention_plan plan = plan_for(packed_batch{images.data(), int(images.size()), rows, false});
+    const attention_plan plan = plan_for(batch_of(images));
     const device_array<attention_task> tasks(plan.tasks);
     const device_array<T> in(stored), out(size_t(rows) * WIDTH);
     attend(out.data, in.data,
@@ -131,10 +142,7 @@ std::vector<int> visits_of(const attention_plan &plan, int rows, int blocks) {
 }
 
 attention_plan plan_of(const std::vector<int> &sizes, int blocks, bool step_by_step = false) {
-    std::vector<packed_image> images;
-    int rows = 0;
-    for (const int size : sizes) images.push_back({{}, rows, size}), rows += size;
-    return plan_hopper_attention({images.data(), int(images.size()), rows, step_by_step}, blocks);
+    return plan_hopper_attention(batch_of(pack_images(sizes), step_by_step), blocks);
 }
 
 void check_plan(const std::vector<int> &sizes, int blocks) {
@@ -145,7 +153,31 @@ void check_plan(const std::vector<int> &sizes, int blocks) {
     CHECK(visits_of(plan, rows, blocks) == expected, "%d rows on %d blocks", rows, blocks);
 }
 
+__global__ void powers_of_two(uint32_t *pairs, const float *exponents) {
+    const float x = exponents[blockIdx.x];
+    pairs[blockIdx.x] = cubic_exp2(x, -x, cubic_exp2(-x, x, 0));
+}
+
 } // namespace
+
+TEST(cubic_exp2_keeps_its_bounds) {
+    NEED_GPU();
+    floats exponents = {-127};
+    for (float x = -126; x <= 126; x += 0x1p-11f) exponents.push_back(x);
+    const device_array<float> in(exponents);
+    const device_array<nv_bfloat16> out(2 * in.count);
+    powers_of_two<<<in.count, 1>>>(reinterpret_cast<uint32_t *>(out.data), in.data);
+
+    const floats powers = out.read(0, out.count);
+    CHECK(powers[0] == 0 && powers[1] == 0x1p127f, "the ends give %g and %g", powers[0], powers[1]);
+    double worst = 0, squares = 0;
+    for (size_t i = 2; i < powers.size(); i++) {
+        const double error = powers[i] / std::exp2(double(i % 2 ? -exponents[i / 2] : exponents[i / 2])) - 1;
+        worst = std::max(worst, std::abs(error)), squares += error * error;
+    }
+    const double typical = std::sqrt(squares / (powers.size() - 2));
+    CHECK(worst < 0.0051 && typical < 0.0019, "errors of up to %g, and %g typically", worst, typical);
+}
 
 TEST(portable_attention_in_halves) {
     NEED_GPU();

@@ -1,7 +1,7 @@
 // Flash attention with wgmma. A block stays on its multiprocessor and works through a list of tasks. One thread streams
 // queries, keys and values through the copy engine; each other warpgroup takes 64 queries.
 //
-// With heads of 64, what is spent on each score takes longer than the products, so it is kept to the least: see
+// With heads of 64, what is spent on each score can take longer than the products, so it is kept to the least: see
 // softmax.cuh. Even the weights' sum comes out of the product with v, which has a column of twos appended.
 #include "kernels/cuda/hopper/attention.cuh"
 
@@ -109,26 +109,21 @@ template <class Shape> struct consumer {
 
     template <class T>
     DEVICE void issue_mix(mixed_values &mixed, const step_weights &weights, int stage, bool has_turn) const {
-        const operand v(&shared.v[stage]), twos(&shared.twos);
+        const operand v = operand(&shared.v[stage]).continued_at(operand(&shared.twos));
         pin(mixed), mma_begin();
 #pragma unroll
         for (int i = 0; i < STEP_KEYS / MMA_DEPTH; i++) {
             if (has_turn && i == STEP_KEYS / MMA_DEPTH / 2) pass_turn(); // early, as the next one takes a while to wake
-            mma_from_registers<T>(mixed, weights + 4 * i, (v + i * sizeof(tile<MMA_DEPTH>)).continued_at(twos));
+            mma_from_registers<T>(mixed, weights + 4 * i, v.first_columns_moved(i * sizeof(tile<MMA_DEPTH>)));
         }
         mma_commit();
     }
 
-    static DEVICE void mask(step_scores &scores, int valid_keys) {
+    static DEVICE void mask(step_scores &scores, int valid_keys, float absent) {
         if (valid_keys >= STEP_KEYS) return;
 #pragma unroll
         for (int i = 0; i < STEP_KEYS / 2; i++)
-            if (i / 4 * 8 + i % 2 >= valid_keys - int(threadIdx.x % 4) * 2) scores[i] = -INFINITY;
-    }
-
-    template <class T> static DEVICE void narrow(step_weights &weights, const step_scores &scores) {
-#pragma unroll
-        for (int i = 0; i < STEP_KEYS / 4; i++) weights[i] = pack<T>(scores[2 * i], scores[2 * i + 1]);
+            if (i / 4 * 8 + i % 2 >= valid_keys - int(threadIdx.x % 4) * 2) scores[i] = absent;
     }
 
     DEVICE void store(const mixed_values &mixed, unsigned first, int rows) const {
@@ -179,19 +174,16 @@ template <class Shape> struct consumer {
             shared.keys.await_full(key_at);
             take_turn(), issue_scores(scores), issue_mix<T>(mixed, weights, previous, true);
             mma_await<1>(), pin(scores);
-            mask(scores, valid_keys);
-            first_of_task ? softmax.weigh_first(scores) : softmax.weigh(scores);
-            pin(scores);
+            mask(scores, valid_keys, Softmax::ABSENT);
             mma_await<0>(), pin(mixed);
             shared.keys.release(previous);
-            if (!first_of_task) softmax.rescale(mixed);
-            narrow<T>(weights, scores);
+            first_of_task ? softmax.weigh_first(weights, scores) : softmax.weigh(weights, scores, mixed);
         };
 
         shared.keys.await_full(key_at);
         take_turn(), issue_scores(scores), pass_turn();
         mma_await<0>(), pin(scores);
-        mask(scores, keys), softmax.weigh_first(scores), narrow<T>(weights, scores);
+        mask(scores, keys, Softmax::ABSENT), softmax.weigh_first(weights, scores);
         for (;;) {
 #pragma unroll 1
             for (int left = keys - STEP_KEYS; left > 0; left -= STEP_KEYS) step(left, false);

@@ -19,6 +19,11 @@ struct operand {
         operand wide = *this;
         return wide.start += (rest.start - start) << 16, wide;
     }
+    // Leaves the continuation where it is.
+    DEVICE operand first_columns_moved(int bytes) const {
+        operand moved = *this;
+        return moved.start += bytes / 16 - (bytes / 16 << 16), moved;
+    }
     // Groups of 8 rows are 1024 bytes apart, and swizzled by 128 bytes.
     DEVICE uint64_t descriptor() const { return start | uint64_t(1024 / 16) << 32 | uint64_t(1) << 62; }
 };
