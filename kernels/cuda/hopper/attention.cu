@@ -95,7 +95,7 @@ template <class Shape> struct consumer {
     using step_weights = uint32_t[STEP_KEYS / 4];
     using mixed_values = float[HEAD_WIDTH / 2 + 4]; // the last four are columns 64 to 71
 
-    // The warpgroups issue their products in rotation, which keeps their exponentials apart.
+    // The warpgroups issue their products in rotation, which staggers their exponentials.
     DEVICE void take_turn() const { meet(TURN + group, 2 * GROUP); }
     DEVICE void pass_turn() const { signal(TURN + (group + 1) % GROUPS, 2 * GROUP); }
 
