@@ -1,7 +1,7 @@
 // The operations that a back end provides. Each is a whole step of the tower, which a back end may fuse or split.
 // Whatever it does, an image's bits may not depend on the rest of its batch or on the number of threads.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 #include "kernels/model.h"
 
 typedef enum { PRECISION_HALF, PRECISION_EXACT } precision;

@@ -1,6 +1,6 @@
 // The tower's dimensions, its input, and its weights as a back end receives them.
 #pragma once
-#include "kernels/base/values.h"
+#include "base/values.h"
 
 #include <stdint.h>
 

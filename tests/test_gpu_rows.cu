@@ -2,7 +2,7 @@
 #include "kernels/cuda/launchers.cuh"
 #include "tests/gpu.cuh"
 extern "C" {
-#include "kernels/base/patches.h"
+#include "kernels/cpu/patches.h"
 }
 
 namespace {

@@ -1,6 +1,6 @@
 #include "weights/checkpoint.h"
 
-#include "kernels/base/mapping.h"
+#include "base/mapping.h"
 #include "weights/table.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 // What a safetensors or GGUF file holds, whatever model it is of. Failures give the cause; the caller adds the name.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 #include "weights/table.h"
 
 #include <cjson/cJSON.h>

@@ -1,7 +1,7 @@
 #include "weights/digest.h"
 
-#include "kernels/base/library.h"
-#include "kernels/base/mapping.h"
+#include "base/library.h"
+#include "base/mapping.h"
 
 #include <openssl/evp.h>
 #include <stdio.h>

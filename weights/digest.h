@@ -1,6 +1,6 @@
 // The hashes by which a hub names its files: SHA-256 for large ones, and git's SHA-1 of a blob for the rest.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
 

@@ -1,7 +1,7 @@
 #include "weights/http.h"
 
-#include "kernels/base/allocate.h"
-#include "kernels/base/library.h"
+#include "base/allocate.h"
+#include "base/library.h"
 
 #define CURL_DISABLE_TYPECHECK // its checks are macros with the functions' names
 #include <curl/curl.h>

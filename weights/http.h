@@ -1,6 +1,6 @@
 // Requests to a Hugging Face hub, through libcurl. Failures give the cause; the caller adds the file's name.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <stdint.h>
 

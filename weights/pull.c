@@ -2,7 +2,7 @@
 // names the commit. A file enters blobs/ only after its hash has been checked.
 #include "weights/pull.h"
 
-#include "kernels/base/staged_file.h"
+#include "base/staged_file.h"
 #include "weights/cache.h"
 #include "weights/digest.h"
 #include "weights/http.h"

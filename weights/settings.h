@@ -1,6 +1,6 @@
 // The settings that weight files carry, checked against the one set that glmvis implements.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <cjson/cJSON.h>
 

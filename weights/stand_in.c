@@ -3,10 +3,10 @@
 // A value depends only on the seed and its place, through arithmetic that IEEE 754 fixes to the bit.
 #include "weights/stand_in.h"
 
-#include "kernels/base/allocate.h"
-#include "kernels/base/mapping.h"
-#include "kernels/base/staged_file.h"
-#include "kernels/base/vectorised.h"
+#include "base/allocate.h"
+#include "base/mapping.h"
+#include "base/staged_file.h"
+#include "base/vectorised.h"
 #include "weights/checkpoint.h"
 #include "weights/container.h"
 #include "weights/settings.h"

@@ -1,6 +1,6 @@
 // Seeded stand-in weights for tests and benchmarks. Their embeddings mean nothing, but they make mistakes show.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #define DEFAULT_QK_GAIN 1.3
 

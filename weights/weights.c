@@ -1,8 +1,8 @@
 // Opens a weight file, or all those of a folder, and explains why they are not a whole tower when they are not.
 #include "weights/weights.h"
 
-#include "kernels/base/allocate.h"
-#include "kernels/base/mapping.h"
+#include "base/allocate.h"
+#include "base/mapping.h"
 #include "weights/assemble.h"
 #include "weights/cache.h"
 #include "weights/fingerprint.h"

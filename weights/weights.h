@@ -1,6 +1,6 @@
 // Finding, mapping and checking the tower's weights.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 #include "kernels/model.h"
 
 typedef struct weights weights;

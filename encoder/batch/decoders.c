@@ -1,7 +1,7 @@
 // The pipeline's first stage: takes inputs in order, and decodes them side by side within a budget of memory.
 #include "encoder/batch/queue.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <unistd.h>
 

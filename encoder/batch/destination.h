@@ -1,9 +1,9 @@
 // Where a run's results go: one stream, a folder with a file for each image, or a matrix with a row for each.
 // A destination lasts until the process ends.
 #pragma once
+#include "base/staged_file.h"
 #include "encoder/batch/inputs.h"
 #include "encoder/output/format.h"
-#include "kernels/base/staged_file.h"
 
 // One input on its way through the pipeline.
 typedef struct {

@@ -1,7 +1,7 @@
 // The pipeline's second stage: packs decoded pieces into batches by their tokens, and runs the tower on them.
 #include "encoder/batch/queue.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 enum {
     MAX_BATCH_PIECES = 1024,

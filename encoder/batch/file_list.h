@@ -1,6 +1,6 @@
 // A list of paths, one a line or each ended by a NUL, read as it arrives.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -4,9 +4,9 @@
 // killed, a file that the manifest does not list is someone else's, and an entry without its file is simply redone.
 #include "encoder/batch/destination.h"
 
+#include "base/allocate.h"
+#include "base/containers.h"
 #include "encoder/batch/manifest.h"
-#include "kernels/base/allocate.h"
-#include "kernels/base/containers.h"
 
 #include <dirent.h>
 #include <errno.h>

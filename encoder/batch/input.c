@@ -1,7 +1,7 @@
 #include "encoder/batch/input.h"
 
-#include "kernels/base/allocate.h"
-#include "kernels/base/mapping.h"
+#include "base/allocate.h"
+#include "base/mapping.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "encoder/batch/input_list.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <string.h>
 

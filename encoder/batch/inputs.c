@@ -1,7 +1,7 @@
 #include "encoder/batch/inputs.h"
 
-#include "kernels/base/allocate.h"
-#include "kernels/base/staged_file.h"
+#include "base/allocate.h"
+#include "base/staged_file.h"
 
 #include <dirent.h>
 #include <errno.h>

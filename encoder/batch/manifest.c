@@ -1,8 +1,8 @@
 #include "encoder/batch/manifest.h"
 
+#include "base/allocate.h"
 #include "encoder/batch/sorted_map.h"
 #include "encoder/output/messages.h"
-#include "kernels/base/allocate.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // The manifest that this process adds to. An index holds where each name's line lies. One thread at a time.
 #pragma once
+#include "base/staged_file.h"
 #include "encoder/batch/manifest_reader.h"
-#include "kernels/base/staged_file.h"
 
 typedef struct manifest manifest;
 

@@ -1,8 +1,8 @@
 #include "encoder/batch/manifest_reader.h"
 
+#include "base/allocate.h"
+#include "base/staged_file.h"
 #include "encoder/version.h"
-#include "kernels/base/allocate.h"
-#include "kernels/base/staged_file.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -5,8 +5,8 @@
 // it holds just the right rows, as after a first run; otherwise the rows are gathered from both.
 #include "encoder/batch/destination.h"
 
+#include "base/allocate.h"
 #include "encoder/batch/manifest.h"
-#include "kernels/base/allocate.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 // Each map is a private temporary database of SQLite, which makes its file only when the cache overflows.
 #include "encoder/batch/sorted_map.h"
 
+#include "base/allocate.h"
 #include "encoder/output/messages.h"
-#include "kernels/base/allocate.h"
 
 #include <sqlite3.h>
 #include <string.h>

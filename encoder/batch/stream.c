@@ -1,7 +1,7 @@
 // Results one after another, in one file or down a pipe.
 #include "encoder/batch/destination.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "encoder/batch/tar.h"
 
-#include "kernels/base/allocate.h"
-#include "kernels/base/library.h"
+#include "base/allocate.h"
+#include "base/library.h"
 
 #include <fnmatch.h>
 

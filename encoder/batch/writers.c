@@ -1,8 +1,8 @@
 // The pipeline's last stage: gives each encoded piece to the destination, and reports the inputs that failed.
 #include "encoder/batch/queue.h"
 
+#include "base/allocate.h"
 #include "encoder/output/messages.h"
-#include "kernels/base/allocate.h"
 
 #include <math.h>
 

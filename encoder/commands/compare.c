@@ -1,13 +1,13 @@
 // glmvis compare: pairs up two files' or two folders' embeddings, and judges each pair.
+#include "base/allocate.h"
+#include "base/containers.h"
+#include "base/mapping.h"
 #include "encoder/batch/input.h"
 #include "encoder/commands/commands.h"
 #include "encoder/commands/shared_options.h"
 #include "encoder/compare/listing.h"
 #include "encoder/compare/report.h"
 #include "encoder/view/map.h"
-#include "kernels/base/allocate.h"
-#include "kernels/base/containers.h"
-#include "kernels/base/mapping.h"
 
 #include <math.h>
 #include <sys/stat.h>

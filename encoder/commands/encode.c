@@ -1,8 +1,8 @@
 // glmvis encode: chooses where the results go, and runs the pipeline.
+#include "base/allocate.h"
 #include "encoder/batch/pipeline.h"
 #include "encoder/commands/commands.h"
 #include "encoder/commands/request.h"
-#include "kernels/base/allocate.h"
 
 #include <signal.h>
 #include <string.h>

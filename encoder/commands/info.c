@@ -1,8 +1,8 @@
 // glmvis info: the weights and the device, or what encoding some inputs would give.
+#include "base/allocate.h"
 #include "encoder/commands/commands.h"
 #include "encoder/commands/request.h"
 #include "encoder/version.h"
-#include "kernels/base/allocate.h"
 
 // Shows a fact at once, or keeps it in `object` if that is not NULL.
 static void add_fact(cJSON *object, const char *key, const char *value) {

@@ -1,6 +1,6 @@
 // The option parser. One table for each command drives its parsing, its --help and the suggestions for a typing slip.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 typedef struct option option;
 

@@ -1,6 +1,6 @@
 #include "encoder/commands/request.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,9 +1,9 @@
 // glmvis view: a picture of an image's embedding.
+#include "base/allocate.h"
 #include "encoder/commands/commands.h"
 #include "encoder/commands/shared_options.h"
 #include "encoder/view/components.h"
 #include "encoder/view/map.h"
-#include "kernels/base/allocate.h"
 
 static bool draw(const char *path, const embedding *tokens, const canvas *pixels, failure *why) {
     float *scores = allocate(sizeof(float[COMPONENTS]) * tokens->rows);

@@ -1,9 +1,9 @@
 // Tells a stored embedding's format, and reads raw files and safetensors.
 #include "encoder/compare/array.h"
 
+#include "base/allocate.h"
 #include "encoder/output/format.h"
 #include "encoder/version.h"
-#include "kernels/base/allocate.h"
 
 size_t shape_count(const tensor_shape *shape) {
     size_t count = 1;

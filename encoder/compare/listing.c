@@ -1,9 +1,9 @@
 // Walks a folder of results and reads the manifests in it and above it.
 #include "encoder/compare/listing.h"
 
+#include "base/allocate.h"
+#include "base/containers.h"
 #include "encoder/batch/manifest_reader.h"
-#include "kernels/base/allocate.h"
-#include "kernels/base/containers.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

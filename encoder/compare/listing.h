@@ -1,6 +1,6 @@
 // The stored embeddings under a folder, or one such file, with what manifests say of them.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <cjson/cJSON.h>
 #include <stdint.h>

@@ -2,7 +2,7 @@
 // cJSON reads all but the numbers, of which it would make millions of nodes, and round each twice.
 #include "encoder/compare/array.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <ctype.h>
 #include <math.h>

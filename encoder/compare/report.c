@@ -1,10 +1,10 @@
 // Prints and draws verdicts.
 #include "encoder/compare/report.h"
 
+#include "base/allocate.h"
 #include "encoder/output/messages.h"
 #include "encoder/output/record.h"
 #include "encoder/view/map.h"
-#include "kernels/base/allocate.h"
 
 #include <math.h>
 

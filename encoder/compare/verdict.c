@@ -1,9 +1,9 @@
 // Matches two arrays' shapes, chooses the bounds, and applies them.
 #include "encoder/compare/verdict.h"
 
+#include "base/allocate.h"
 #include "encoder/tower.h"
-#include "kernels/base/allocate.h"
-#include "kernels/base/patches.h"
+#include "kernels/cpu/patches.h"
 
 #include <math.h>
 

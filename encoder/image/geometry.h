@@ -1,6 +1,6 @@
 // The sizes to which transformers' processors bring an image or the frames of a clip.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 // A picture is resized to its content's size, then padded right and below with black to the canvas.
 typedef struct {

@@ -1,7 +1,7 @@
 // From an image file's bytes to the canvas that the tower reads. All of it may run on many threads at once.
 #pragma once
-#include "kernels/base/failure.h"
-#include "kernels/base/patches.h"
+#include "base/failure.h"
+#include "kernels/cpu/patches.h"
 
 typedef enum { BACKGROUND_AUTO, BACKGROUND_COLOUR, BACKGROUND_DROP } background_kind;
 

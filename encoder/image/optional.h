@@ -1,6 +1,6 @@
 // The libraries that a build or a machine may lack. Each is loaded when the first file of its format turns up.
 #pragma once
-#include "kernels/base/library.h"
+#include "base/library.h"
 
 typedef struct {
     const char *format, *package;

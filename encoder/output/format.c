@@ -1,7 +1,7 @@
 // The table of formats, and what they share.
 #include "encoder/output/format.h"
 
-#include "kernels/base/staged_file.h"
+#include "base/staged_file.h"
 
 #include <string.h>
 #include <strings.h>

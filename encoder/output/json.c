@@ -1,7 +1,7 @@
 // JSON lines: the record, and then `embedding`, whose numbers are formatted on all cores.
 #include "encoder/output/format.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <math.h>
 #include <stb/stb_sprintf.h>

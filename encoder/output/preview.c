@@ -1,8 +1,8 @@
 // What a terminal gets in place of millions of numbers.
 #include "encoder/output/format.h"
 
+#include "base/staged_file.h"
 #include "encoder/output/messages.h"
-#include "kernels/base/staged_file.h"
 
 enum { SHOWN_ROWS = 3, SHOWN_COLUMNS = 6 };
 

@@ -1,7 +1,7 @@
 #include "encoder/output/record.h"
 
+#include "base/allocate.h"
 #include "encoder/version.h"
-#include "kernels/base/allocate.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // safetensors: the length of a JSON header, the header, `image_embeds`, and `image_grid_thw`.
 #include "encoder/output/format.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,11 +1,11 @@
 // The sampled frames of a clip, from ffmpeg. It has to decode every frame, but turns, converts and sends only those.
+#include "base/allocate.h"
 #include "encoder/image/orientation.h"
 #include "encoder/image/painter.h"
 #include "encoder/video/ffmpeg.h"
 #include "encoder/video/probe.h"
 #include "encoder/video/sampling.h"
 #include "encoder/video/source.h"
-#include "kernels/base/allocate.h"
 
 typedef struct {
     frame_source source;

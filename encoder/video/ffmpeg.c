@@ -1,6 +1,6 @@
 #include "encoder/video/ffmpeg.h"
 
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 // Runs ffmpeg or ffprobe on a clip, with no shell, and lets it open nothing but that one local file.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <stdio.h>
 #include <sys/types.h>

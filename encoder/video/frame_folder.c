@@ -1,8 +1,8 @@
 // A folder's images as the frames of a video: all of them, in natural order, decoded a few at a time on all cores.
+#include "base/allocate.h"
+#include "base/mapping.h"
 #include "encoder/image/painter.h"
 #include "encoder/video/source.h"
-#include "kernels/base/allocate.h"
-#include "kernels/base/mapping.h"
 
 #include <dirent.h>
 #include <errno.h>

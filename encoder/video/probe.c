@@ -1,11 +1,11 @@
 // Counts a clip's frames from its packets, without decoding them: a header's count is missing or wrong too often.
 #include "encoder/video/probe.h"
 
+#include "base/mapping.h"
 #include "encoder/image/image.h"
 #include "encoder/image/orientation.h"
 #include "encoder/video/ffmpeg.h"
 #include "encoder/video/sampling.h"
-#include "kernels/base/mapping.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // What ffprobe tells of a clip's first video stream.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 typedef struct {
     int width, height; // as stored

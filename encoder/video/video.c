@@ -1,8 +1,8 @@
 // Pairs up the frames of a clip or a folder.
 #include "encoder/video/video.h"
 
+#include "base/allocate.h"
 #include "encoder/video/source.h"
-#include "kernels/base/allocate.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // Principal components by orthogonal iteration, which needs no covariance matrix.
 #include "encoder/view/components.h"
 
-#include "kernels/base/allocate.h"
-#include "kernels/base/vectorised.h"
+#include "base/allocate.h"
+#include "base/vectorised.h"
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 // Draws maps and writes them with stb_image_write.
 #include "encoder/view/map.h"
 
+#include "base/staged_file.h"
 #include "encoder/batch/input.h"
-#include "kernels/base/staged_file.h"
 
 #include <stb/stb_image_write.h>
 #include <stdlib.h>

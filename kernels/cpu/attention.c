@@ -2,7 +2,7 @@
 // itself: its maximum and its sum need no reduction across lanes, and keep their order on any instruction set.
 #include "kernels/cpu/attention.h"
 
-#include "kernels/base/vectorised.h"
+#include "base/vectorised.h"
 #include "kernels/cpu/blas.h"
 #include "kernels/cpu/exponential.h"
 

@@ -1,7 +1,7 @@
 // Loads OpenBLAS with the right kernels and without threads of its own.
 #include "kernels/cpu/blas.h"
 
-#include "kernels/base/library.h"
+#include "base/library.h"
 
 #include <pthread.h>
 #include <stdlib.h>

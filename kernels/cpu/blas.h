@@ -1,6 +1,6 @@
 // Single-threaded float32 products from OpenBLAS, which is loaded on first use.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <cblas.h>
 

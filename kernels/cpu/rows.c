@@ -1,7 +1,7 @@
 // Norms, rotation, activations and pooling, in loops that the compiler vectorises.
 #include "kernels/cpu/rows.h"
 
-#include "kernels/base/vectorised.h"
+#include "base/vectorised.h"
 #include "kernels/cpu/exponential.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 // The arithmetic between the products, one row at a time. Widths are multiples of 16.
 #pragma once
-#include "kernels/base/patches.h"
+#include "kernels/cpu/patches.h"
 
 #include <stdbool.h>
 

@@ -2,7 +2,7 @@
 // bits. So each shape of weight gets one kernel that never splits, whatever the rows.
 #include "kernels/cuda/cublas.cuh"
 extern "C" {
-#include "kernels/base/library.h"
+#include "base/library.h"
 }
 
 #include <cublasLt.h>

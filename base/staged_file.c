@@ -1,4 +1,4 @@
-#include "kernels/base/staged_file.h"
+#include "base/staged_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

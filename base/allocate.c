@@ -1,4 +1,4 @@
-#include "kernels/base/allocate.h"
+#include "base/allocate.h"
 
 #include <stdarg.h>
 #include <string.h>

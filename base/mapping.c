@@ -1,4 +1,4 @@
-#include "kernels/base/mapping.h"
+#include "base/mapping.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 // Cuts a canvas into normalised patches.
-#include "kernels/base/patches.h"
+#include "kernels/cpu/patches.h"
 
 patch_place patch_place_of(const canvas *pixels, int index) {
     const int cell = index / CELL_PATCHES, cells_across = pixels->width / CELL;

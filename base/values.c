@@ -1,6 +1,6 @@
-#include "kernels/base/values.h"
+#include "base/values.h"
 
-#include "kernels/base/vectorised.h"
+#include "base/vectorised.h"
 
 #include <math.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 // A file that appears whole or not at all: it is written under a hidden name beside its place, and then renamed.
 // The hidden name follows from the file's, so what a killed run left is taken over by the next.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <limits.h>
 #include <stddef.h>

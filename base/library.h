@@ -1,6 +1,6 @@
 // Shared libraries loaded on first use. Linking them would cost every run, even --help, tens of milliseconds.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <stddef.h>
 

@@ -1,6 +1,6 @@
 // A whole file in memory, read-only.
 #pragma once
-#include "kernels/base/failure.h"
+#include "base/failure.h"
 
 #include <stddef.h>
 #include <stdint.h>
