@@ -1,6 +1,6 @@
 // The GPU's attention kernels against the formula, on batches of ragged images.
+#include "kernels/cuda/cubic_exp2.cuh"
 #include "kernels/cuda/hopper/attention.cuh"
-#include "kernels/cuda/hopper/cubic_exp2.cuh"
 #include "kernels/cuda/launchers.cuh"
 #include "tests/gpu.cuh"
 

@@ -1,7 +1,7 @@
 // The GPU's products against the formula on the model's own tensors, so that the weights' layout is checked too.
 #include "kernels/cuda/cublas.cuh"
+#include "kernels/cuda/fold.cuh"
 #include "kernels/cuda/hopper/chain.cuh"
-#include "kernels/cuda/hopper/fold.cuh"
 #include "tests/gpu.cuh"
 extern "C" {
 #include "tests/towers.h"

@@ -5,9 +5,9 @@
 // softmax.cuh. Even the weights' sum comes out of the product with v, which has a column of twos appended.
 #include "kernels/cuda/hopper/attention.cuh"
 
-#include "kernels/cuda/hopper/softmax.cuh"
 #include "kernels/cuda/hopper/tensor_maps.cuh"
 #include "kernels/cuda/hopper/wgmma.cuh"
+#include "kernels/cuda/softmax.cuh"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // The tower's steps on Hopper: two launches a block, attention and a chain of four products.
+#include "kernels/cuda/fold.cuh"
 #include "kernels/cuda/hopper/chain.cuh"
-#include "kernels/cuda/hopper/fold.cuh"
 #include "kernels/cuda/steps.cuh"
 
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/cuda/hopper/fold.cuh"
+#include "kernels/cuda/fold.cuh"
 
 #include "kernels/cuda/hopper/chain.cuh"
 #include "kernels/cuda/upload.cuh"

@@ -4,7 +4,7 @@
 // While the tensor cores run, a warp's exponential takes about 10.5 cycles, not 8, and so outlasts a score's products.
 // Two or three other instructions fit beside each. They must be spread out, as a dense run stalls the tensor cores.
 #pragma once
-#include "kernels/cuda/hopper/cubic_exp2.cuh"
+#include "kernels/cuda/cubic_exp2.cuh"
 
 // For scores within SCORE_BOUND, which need no shift.
 struct bounded_softmax {
