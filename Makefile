@@ -36,8 +36,11 @@ TESTS += $(wildcard tests/test_*.cu)
 LIBRARIES += -L$(CUDA_ROOT)/lib64 -Wl,-rpath,$(CUDA_ROOT)/lib64 -lcudart_static -lstdc++ -lrt
 CUDA_FLAGS = -std=c++20 -I. $(addprefix -Xcompiler=,$(WARNINGS)) -Xptxas=-warn-spills \
 	$(if $(filter -Werror,$(WARNINGS)),-Werror=all-warnings)
-# Later cards compile the PTX when they first run it.
-CUDA_TARGETS = -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90]
+# Machine code runs on its own generation: sm_80's on sm_86 and sm_89 too. Any other card compiles the PTX when it first
+# runs. CUDA_CODE=compute_80:compute_80 makes a later card run what sm_80 gets.
+CUDA_CODE ?= compute_80:sm_80 compute_90:sm_90 compute_100:sm_100 compute_120:sm_120 compute_90:compute_90
+CUDA_TARGETS = $(addprefix -gencode=arch=,$(subst :,$(COMMA)code=,$(CUDA_CODE)))
+COMMA = ,
 $(BUILD)/kernels/cuda/hopper/%: CUDA_TARGETS = -gencode=arch=compute_90a,code=sm_90a
 endif
 

@@ -1,13 +1,18 @@
 // The forward pass, written once for both back ends.
 #include "encoder/tower.h"
 
+#include "base/allocate.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 
 struct tower {
     backend *device;
-    int depth;
+    tower_options options;
+    const model *weights;
     pthread_mutex_t activations;
+    pthread_mutex_t opening_exact;
+    tower *exact; // for images that overflow in 16 bits; opened at the first
 };
 
 struct tower_job {
@@ -20,6 +25,7 @@ struct tower_job {
     output_form form;
     int stamps;
     step stamped[MAX_STAMPS];
+    tower_job *exact;
 };
 
 static backend *open_device(const tower_options *options, failure *why) {
@@ -31,16 +37,18 @@ static backend *open_device(const tower_options *options, failure *why) {
 }
 
 tower *tower_open(const tower_options *options, failure *why) {
-    tower *self = calloc(1, sizeof *self);
-    if (!self) return fail(why, "out of memory"), NULL;
-    self->device = open_device(options, why);
-    if (!self->device) return free(self), NULL;
+    backend *device = open_device(options, why);
+    if (!device) return NULL;
+    tower *self = allocate(sizeof *self);
+    self->device = device;
+    self->options = *options;
     pthread_mutex_init(&self->activations, NULL);
+    pthread_mutex_init(&self->opening_exact, NULL);
     return self;
 }
 
 bool tower_load(tower *self, const model *weights, failure *why) {
-    self->depth = weights->depth;
+    self->weights = weights;
     return self->device->operations->load(self->device, weights, why);
 }
 
@@ -48,23 +56,24 @@ const backend *tower_backend(const tower *self) { return self->device; }
 
 void tower_close(tower *self) {
     if (!self) return;
+    tower_close(self->exact);
     self->device->operations->close(self->device);
+    pthread_mutex_destroy(&self->opening_exact);
     pthread_mutex_destroy(&self->activations);
     free(self);
 }
 
 tower_job *tower_job_open(tower *self, failure *why) {
-    tower_job *job = calloc(1, sizeof *job);
-    if (!job) return fail(why, "out of memory"), NULL;
-    job->owner = self;
-    job->run = self->device->operations;
-    job->work = job->run->open_lane(self->device, why);
-    if (!job->work) return free(job), NULL;
+    lane *work = self->device->operations->open_lane(self->device, why);
+    if (!work) return NULL;
+    tower_job *job = allocate(sizeof *job);
+    *job = (tower_job){.owner = self, .run = self->device->operations, .work = work};
     return job;
 }
 
 void tower_job_close(tower_job *job) {
     if (!job) return;
+    tower_job_close(job->exact);
     job->run->close_lane(job->work);
     free(job->images);
     free(job);
@@ -79,19 +88,27 @@ static void ended(tower_job *job, step done) {
 static void run_steps(tower_job *job) {
     const backend_operations *run = job->run;
     const stage_kind stop = job->stop.kind;
-    const int blocks = stop == STAGE_EMBED ? 0 : stop == STAGE_BLOCK ? job->stop.block + 1 : job->owner->depth;
+    const int blocks = stop == STAGE_EMBED ? 0 : stop == STAGE_BLOCK ? job->stop.block + 1 : job->owner->weights->depth;
     lane *work = job->work;
 
-    job->stamps = 0, ended(job, STEP_EMBED); // the first stamp only starts the clock
-    run->embed(work), ended(job, STEP_EMBED);
+    job->stamps = 0;
+    ended(job, STEP_EMBED); // the first stamp only starts the clock
+    run->embed(work);
+    ended(job, STEP_EMBED);
     for (int block = 0; block < blocks; block++) {
-        run->project_qkv(work, block), ended(job, STEP_QKV);
-        run->attend(work, block), ended(job, STEP_ATTEND);
-        run->project_and_add(work, block), ended(job, STEP_PROJECT);
-        run->gated_mlp(work, block), ended(job, STEP_MLP);
+        run->project_qkv(work, block);
+        ended(job, STEP_QKV);
+        run->attend(work, block);
+        ended(job, STEP_ATTEND);
+        run->project_and_add(work, block);
+        ended(job, STEP_PROJECT);
+        run->gated_mlp(work, block);
+        ended(job, STEP_MLP);
     }
-    if (stop == STAGE_DOWNSAMPLE) run->downsample(work), ended(job, STEP_MERGE);
-    if (stop == STAGE_OUTPUT) run->merge(work), ended(job, STEP_MERGE);
+    if (stop >= STAGE_DOWNSAMPLE) {
+        (stop == STAGE_OUTPUT ? run->merge : run->downsample)(work);
+        ended(job, STEP_MERGE);
+    }
     run->finish(work, stop >= STAGE_DOWNSAMPLE, &job->form);
 }
 
@@ -124,14 +141,57 @@ static void unpack(const tower_job *job, embedding *results, const packed_output
     const char *values = output->values;
     for (int i = 0; i < job->batch.count; i++) {
         const int rows = job->form.pool ? 1 : job->images[i].rows / (tokens ? CELL_PATCHES : 1);
-        results[i] = (embedding){values, rows, tokens ? OUT_WIDTH : WIDTH, output->finite[i]};
+        results[i] = (embedding){values, rows, tokens ? OUT_WIDTH : WIDTH, output->finite[i], false};
         values += values_bytes(job->form.type, (size_t)rows * results[i].columns);
     }
 }
 
+static tower *exact_twin(tower *self, failure *why) {
+    const tower_options options = {DEVICE_CUDA, self->options.device_index, PRECISION_EXACT, KERNELS_FASTEST};
+    pthread_mutex_lock(&self->opening_exact);
+    if (!self->exact) {
+        tower *opened = tower_open(&options, why);
+        if (opened && tower_load(opened, self->weights, why))
+            self->exact = opened;
+        else
+            tower_close(opened);
+    }
+    tower *twin = self->exact;
+    pthread_mutex_unlock(&self->opening_exact);
+    return twin;
+}
+
+static bool encode_exactly(tower_job *job, embedding *results, const canvas *canvases, int count, failure *why) {
+    if (!job->exact) {
+        tower *twin = exact_twin(job->owner, why);
+        job->exact = twin ? tower_job_open(twin, why) : NULL;
+    }
+    return job->exact && tower_encode(job->exact, results, canvases, count, job->stop, &job->form, why);
+}
+
+static bool redo_overflows(tower_job *job, embedding *results, failure *why) {
+    int count = 0;
+    for (int i = 0; i < job->batch.count; i++) count += !results[i].finite;
+    if (count == 0 || job->owner->device->arithmetic == PRECISION_EXACT) return true;
+
+    canvas *canvases = allocate(count * sizeof *canvases);
+    embedding *redone = allocate(count * sizeof *redone);
+    for (int i = 0, next = 0; i < job->batch.count; i++)
+        if (!results[i].finite) canvases[next++] = job->images[i].pixels;
+    const bool encoded = encode_exactly(job, redone, canvases, count, why);
+    for (int i = 0, next = 0; encoded && i < job->batch.count; i++) {
+        if (results[i].finite) continue;
+        results[i] = redone[next++];
+        results[i].redone = true;
+    }
+    free(redone);
+    free(canvases);
+    return encoded;
+}
+
 bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
                   const output_form *form, failure *why) {
-    const int depth = job->owner->depth;
+    const int depth = job->owner->weights->depth;
     if (stop.kind == STAGE_BLOCK && stop.block >= depth)
         return fail(why, "there is no block %d: these weights have blocks 0 to %d", stop.block, depth - 1);
     job->stop = stop;
@@ -141,7 +201,7 @@ bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, in
         !job->run->receive(job->work, &output, why))
         return false;
     unpack(job, results, &output);
-    return true;
+    return redo_overflows(job, results, why);
 }
 
 bool tower_repeat(tower_job *job, double step_ms[STEPS], failure *why) {

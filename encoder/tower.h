@@ -23,6 +23,7 @@ typedef struct {
     const void *values; // [rows, columns] in the type that was asked for
     int rows, columns;
     bool finite;
+    bool redone; // in PRECISION_EXACT, as it was not finite in 16 bits
 } embedding;
 
 // The most tokens in one batch, and so in one image: rows and their offsets stay within 32 bits.
@@ -45,6 +46,8 @@ void tower_job_close(tower_job *job);
 
 // Encodes `count` canvases as one batch, for any stage but STAGE_PATCHES. The results' values belong to the job
 // until its next use. Threads with a job each may call this at once; one's copies then overlap another's compute.
+// An image that overflows in 16 bits is encoded again in exact precision; the first such loads the weights a second
+// time.
 bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
                   const output_form *form, failure *why);
 

@@ -1,9 +1,10 @@
-"""Times the tower in glmvis and in two PyTorch peers on one GPU, and measures how far each is from float32.
+"""Times the tower in glmvis and in PyTorch peers on one GPU, and measures how far each is from float32.
 
     python scripts/benchmark.py -m CHECKPOINT --chart docs/performance.svg
     python scripts/benchmark.py -m CHECKPOINT --exact 224 vga 1080p       float32 beside transformers in float32
 
-It prints Markdown tables. The peers are transformers as it ships, in BF16, and the tuned PyTorch of peers.py.
+It prints Markdown tables. The peers are transformers as it ships, in BF16, and the tuned PyTorch of peers.py with
+each of its attentions. FlashAttention-3 needs a Hopper card and `pip install fa3-fwd`; --without leaves one out.
 """
 
 import argparse
@@ -68,17 +69,15 @@ def compare_exact(glmvis: Program, names: list[str], seconds: float) -> None:
     for name in names:
         width, height, images = WORKLOADS[name]
         run = partial(reference.embed, model, *packed([picture(width, height)], torch.float32, images))
-        found = encode(glmvis, picture(width, height), "--precision", "exact")
         rows.append({
             "Workload": name,
             "transformers, ms": peers.median_ms(run, seconds),
             "glmvis, ms": bench(glmvis, [name], seconds, "--precision", "exact")[0]["ms"],
-            "Error": reference.error(found, run()[: len(found)]),
         })  # fmt: skip
     print_table(rows)
 
 
-def compare_half(glmvis: Program, names: list[str], seconds: float) -> list[Row]:
+def compare_half(glmvis: Program, names: list[str], attentions: list[str], seconds: float) -> list[Row]:
     exact, stock = (reference.load(glmvis.checkpoint, dtype, "cuda") for dtype in (torch.float32, torch.bfloat16))
     tuned = peers.Tuned(stock)
     times, errors, steps, with_cudnn = [], [], [], []
@@ -86,10 +85,11 @@ def compare_half(glmvis: Program, names: list[str], seconds: float) -> list[Row]
         width, height, images = WORKLOADS[name]
         image = picture(width, height)
         batch = packed([image], torch.bfloat16, images)
-        runs: dict[str, Callable[[], torch.Tensor]]
-        runs = {"transformers": partial(reference.embed, stock, *batch), "Tuned PyTorch": tuned.capture(*batch)}
+        runs: dict[str, Callable[[], torch.Tensor]] = {"transformers": partial(reference.embed, stock, *batch)}
+        runs |= {attention: tuned.capture(*batch, attention) for attention in attentions}
         times.append({"Workload": name} | {peer: peers.median_ms(run, seconds) for peer, run in runs.items()})
-        with_cudnn.append(runs["Tuned PyTorch"])
+        times[-1]["Tuned PyTorch"] = min(times[-1][attention] for attention in attentions)
+        with_cudnn.append(runs["cuDNN"])
         steps.append(bench(glmvis, [name], seconds, "--profile")[0])
         times[-1]["glmvis"] = steps[-1]["ms"]
 
@@ -128,7 +128,7 @@ def draw(path: Path, times: list[Row], sweep: list[Row]) -> None:
         bars = left.bar(places, [row["Tuned PyTorch"] / row[who] for row in times], 0.28, color=colour, label=who)
     left.bar_label(bars, fmt="%.2f")
     left.set_xticks(range(len(times)), [row["Workload"] for row in times])
-    left.set(title="Speed, as a multiple of tuned PyTorch's", ylim=(0, 1.8))
+    left.set(title="Speed, as a multiple of tuned PyTorch's with its fastest attention", ylim=(0, 1.8))
     left.legend(ncols=3, frameon=False, loc="upper left")
     right.semilogx([row["patches"] / 4 for row in sweep], [row["tflops"] for row in sweep], ".-")
     right.set(title="glmvis on one image", xlabel="tokens", ylabel="TFLOP/s", ylim=(0, None))
@@ -141,6 +141,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"default: {' '.join(WORKLOADS)}")
     add_program_options(parser)
     parser.add_argument("--exact", action="store_true", help="compare in float32")
+    others = [attention for attention in peers.ATTENTIONS if attention != "cuDNN"]
+    parser.add_argument("--without", action="append", default=[], choices=others, help="leave out this attention")
     parser.add_argument("--seconds", type=float, default=1.5, help="how long to time each (default: %(default)s)")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also sweep the sizes, and draw both")
     options = parser.parse_args()
@@ -151,7 +153,8 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     if options.exact:
         return compare_exact(glmvis, names, options.seconds)
-    times = compare_half(glmvis, names, options.seconds)
+    attentions = [attention for attention in peers.ATTENTIONS if attention not in options.without]
+    times = compare_half(glmvis, names, attentions, options.seconds)
     if options.chart:
         draw(options.chart, times, bench(glmvis, [f"{28 * x}x{28 * y}x1" for x, y in SWEEP_GRIDS], 0.3))
 

@@ -1,7 +1,7 @@
 """The tower as an expert would run it in PyTorch, and timing on a GPU.
 
-The tuned peer uses torch.compile, one product for gate and up, the convolutions as products and cuDNN attention, all
-replayed as one CUDA graph for each shape.
+The tuned peer uses torch.compile, one product for gate and up, and the convolutions as products, all replayed as one
+CUDA graph for each shape. Its attention is cuDNN's, FlashAttention-2, or FlashAttention-3 from the package fa3-fwd.
 """
 
 import statistics
@@ -16,6 +16,7 @@ from transformers.models.glm5_next.modeling_glm5_next import Glm5NextVisionModel
 from transformers.vision_utils import get_vision_position_ids
 
 Weights = dict[str, Tensor]
+Attention = Callable[[Tensor, Tensor, Tensor], Tensor]  # all are [images, patches, heads, 64]
 
 
 def median_ms(run: Callable[[], object], seconds: float) -> float:
@@ -58,27 +59,49 @@ def swiglu(x: Tensor) -> Tensor:
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    low, high = x.float().chunk(2, -1)
+    low, high = x.to(torch.promote_types(x.dtype, torch.float32)).chunk(2, -1)
     return torch.cat((low * cos - high * sin, high * cos + low * sin), -1).to(x.dtype)
 
 
-@torch.compile(dynamic=False)
-def block(x: Tensor, pending: Tensor, cos: Tensor, sin: Tensor, w: Weights) -> tuple[Tensor, Tensor]:
+def sdpa(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(*(x.transpose(1, 2) for x in (q, k, v))).transpose(1, 2)
+
+
+@torch.library.custom_op("peers::flash3", mutates_args=())  # type: ignore[misc]
+def flash3(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    from fa3_fwd_interface import flash_attn_func
+
+    mixed: Tensor = flash_attn_func(q, k, v)
+    return mixed
+
+
+flash3.register_fake(lambda q, _k, _v: q.new_empty(q.shape))
+
+# Each with the back end that PyTorch's own attention is held to.
+ATTENTIONS: dict[str, tuple[Attention, SDPBackend]] = {
+    "cuDNN": (sdpa, SDPBackend.CUDNN_ATTENTION),
+    "FlashAttention-2": (sdpa, SDPBackend.FLASH_ATTENTION),
+    "FlashAttention-3": (flash3, SDPBackend.CUDNN_ATTENTION),
+}
+
+
+def block(x: Tensor, pending: Tensor, cos: Tensor, sin: Tensor, w: Weights, attend: Attention) -> tuple[Tensor, Tensor]:
     """`pending` is the last block's MLP output: adding it here lets the sum fuse with the first norm."""
     x = x + pending
     q, k, v = linear(rms(x, w["norm1.weight"]), w, "attn.qkv").unflatten(-1, (3, 16, 64)).unbind(2)
     q, k = rotate(rms(q, w["attn.q_norm.weight"]), cos, sin), rotate(rms(k, w["attn.k_norm.weight"]), cos, sin)
-    mixed = functional.scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2))
-    x = x + linear(mixed.transpose(1, 2).flatten(2), w, "attn.proj")
+    x = x + linear(attend(q, k, v).flatten(2), w, "attn.proj")
     return x, linear(swiglu(linear(rms(x, w["norm2.weight"]), w, "gate_up")), w, "mlp.down_proj")
 
 
-@torch.compile(dynamic=False)
 def head(x: Tensor, pending: Tensor, w: Weights) -> Tensor:
     x = linear(rms(x + pending, w["post_layernorm.weight"]).view(-1, 4096), w, "downsample")
     gain, bias = w["merger.post_projection_norm.weight"], w["merger.post_projection_norm.bias"]
     x = functional.gelu(functional.layer_norm(linear(x, w, "merger.proj"), (4096,), gain, bias))
     return linear(swiglu(linear(x, w, "gate_up")), w, "merger.down_proj")
+
+
+COMPILED = torch.compile(block, dynamic=False), torch.compile(head, dynamic=False)
 
 
 class Tuned:
@@ -93,24 +116,31 @@ class Tuned:
         w["downsample.weight"] = w["downsample.weight"].permute(0, 2, 3, 1).flatten(1).contiguous()
         w["gate_up.weight"] = torch.cat((w["merger.gate_proj.weight"], w["merger.up_proj.weight"]))
 
-    def capture(self, patches: Tensor, grid: Tensor) -> Callable[[], Tensor]:
-        """A function that replays the graph for these images, which must be of one size."""
+    def prepare(self, patches: Tensor, grid: Tensor, attend: Attention, *, compiled: bool) -> Callable[[], Tensor]:
+        """The forward pass for these images, which must be of one size, in the type of the weights and the patches."""
         angles = self.model.rotary_pos_emb(patches, get_vision_position_ids(grid[:1], 2))
         cos, sin = (values[:, None, :32].contiguous() for values in angles)
+        run_block, run_head = COMPILED if compiled else (block, head)
 
         def forward() -> Tensor:
             x = linear(patches, self.rest, "patch_embed.proj").reshape(len(grid), -1, 1024).clone()
             pending = torch.zeros_like(x)
-            with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-                for weights in self.blocks:
-                    x, pending = block(x, pending, cos, sin, weights)
-            out: Tensor = head(x, pending, self.rest)
+            for weights in self.blocks:
+                x, pending = run_block(x, pending, cos, sin, weights, attend)
+            out: Tensor = run_head(x, pending, self.rest)
             return out
 
-        forward()
+        return forward
+
+    def capture(self, patches: Tensor, grid: Tensor, attention: str) -> Callable[[], Tensor]:
+        """A function that replays the compiled forward pass as a graph."""
+        attend, backend = ATTENTIONS[attention]
+        forward = self.prepare(patches, grid, attend, compiled=True)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            out = forward()
+        with sdpa_kernel(backend):
+            forward()
+            with torch.cuda.graph(graph):
+                out = forward()
 
         def replay(_keeps_the_inputs_alive: object = forward) -> Tensor:
             graph.replay()

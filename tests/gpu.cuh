@@ -1,6 +1,7 @@
 // Support for the tests of single GPU kernels.
 #pragma once
 #include "kernels/cuda/batch.cuh"
+#include "kernels/cuda/operands.cuh"
 #include "tests/check.h"
 
 #include <cmath>
@@ -12,6 +13,7 @@ using floats = std::vector<float>;
 // Half of the last place: what one rounding may cost.
 template <class T>
 constexpr double ROUNDING = std::is_same_v<T, float>  ? 0x1p-24
+                            : IS_SPLIT<T>             ? 0x1p-22
                             : std::is_same_v<T, half> ? 0x1p-11
                                                       : 0x1p-8;
 
@@ -26,7 +28,7 @@ inline int gpu_generation() {
 inline queue test_queue() {
     int multiprocessors;
     check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
-    return {cudaStreamLegacy, multiprocessors, gpu_generation() >= 9};
+    return {cudaStreamLegacy, multiprocessors, can_start_early()};
 }
 
 inline floats noise(size_t count, float deviation = 1, float mean = 0) {
@@ -57,6 +59,32 @@ template <class T> struct device_array {
         return {values.begin(), values.end()};
     }
     floats row(size_t index, size_t width) const { return read(index * width, width); }
+};
+
+// A product's input, with a reader of its own for the layout.
+template <class T> struct device_rows;
+
+template <> struct device_rows<half> : device_array<half> {
+    device_rows(size_t rows, int width) : device_array(rows * width) {}
+    half *view() const { return data; }
+};
+
+template <> struct device_rows<split> {
+    device_array<half> chunks;
+    device_array<float> units;
+
+    device_rows(size_t rows, int width) : chunks(rows * 2 * width), units(rows) {}
+    split_rows view() const { return {chunks.data, units.data}; }
+
+    floats row(size_t index, size_t width) const {
+        const floats stored = chunks.row(index, 2 * width);
+        const size_t chunk = chunk_width(int(width));
+        const float unit = units.read(index, 1)[0];
+        floats values;
+        for (size_t first = 0; first < 2 * width; first += 2 * chunk)
+            for (size_t i = first; i < first + chunk; i++) values.push_back((stored[i] + stored[i + chunk]) * unit);
+        return values;
+    }
 };
 
 inline double error_of(const floats &found, const floats &expected) {

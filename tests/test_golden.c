@@ -10,7 +10,7 @@
 // A golden is a sketch: the values, added with pseudo-random signs into a few sums. That takes 8 KB at any size, yet
 // every value counts, and lengths and distances are kept to about 2%. A prime size spreads each column over all sums.
 enum { SKETCH_SIZE = 2039 };
-static const double FLOAT32_BOUND = 5e-5;
+static const double FLOAT32_BOUND = 1.5e-5;
 
 typedef struct {
     char name[64], where[8], frames[2][256], stages[256];

@@ -1,11 +1,12 @@
 // The GPU's attention kernels against the formula, on batches of ragged images.
-#include "kernels/cuda/cubic_exp2.cuh"
 #include "kernels/cuda/hopper/attention.cuh"
-#include "kernels/cuda/launchers.cuh"
+#include "kernels/cuda/softmax.cuh"
+#include "kernels/cuda/warp_attention.cuh"
 #include "tests/gpu.cuh"
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace {
 
@@ -68,33 +69,53 @@ floats plain_attention(const floats &qkv, const packed_image &image, int query) 
     return out;
 }
 
+constexpr float UNITS[] = {0.5f, 2, 0x1p-8f}; // of split q, k and v
+
+// Also rounds `qkv` to what is stored.
+std::vector<half> store_in_halves(floats &qkv, const std::vector<packed_image> &images, bool bounded) {
+    std::vector<half> stored(qkv.begin(), qkv.end());
+    qkv.assign(stored.begin(), stored.end());
+    for (const packed_image &image : images)
+        for (size_t i = size_t(image.first_row) * QKV_WIDTH; i < size_t(image.first_row + image.rows) * QKV_WIDTH; i++)
+            if (i / HEAD_WIDTH % 3 == PART_V && takes_bounded_softmax(bounded, image.rows)) {
+                const nv_bfloat16 value = qkv[i];
+                qkv[i] = value;
+                stored[i] = __ushort_as_half(__bfloat16_as_ushort(value));
+            }
+    return stored;
+}
+
+std::vector<half> store_in_parts(const floats &qkv) {
+    std::vector<half> stored(2 * qkv.size());
+    for (size_t i = 0; i < qkv.size(); i++) {
+        const size_t high = i + i / QKV_WIDTH * QKV_WIDTH;
+        const float scaled = qkv[i] / UNITS[i / HEAD_WIDTH % 3];
+        stored[high] = scaled;
+        stored[high + QKV_WIDTH] = scaled - float(stored[high]);
+    }
+    return stored;
+}
+
 template <class T, class Plan, class Attend>
-void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend, const std::vector<int> &sizes = SIZES) {
+void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend, const std::vector<int> &sizes) {
     const std::vector<packed_image> images = pack_images(sizes);
     const int rows = batch_of(images).rows;
 
     floats qkv = make_qkv(images, rows, kind);
-    std::vector<T> stored(qkv.begin(), qkv.end());
-    qkv.assign(stored.begin(), stored.end());
-    if constexpr (std::is_same_v<T, half>)
-        for (const packed_image &image : images)
-            for (size_t i = size_t(image.first_row) * QKV_WIDTH; i < size_t(image.first_row + image.rows) * QKV_WIDTH;
-                 i++)
-                if (i / HEAD_WIDTH % 3 == PART_V && takes_bounded_softmax(bounded, image.rows)) {
-                    const nv_bfloat16 value = qkv[i];
-                    qkv[i] = value, stored[i] = __ushort_as_half(__bfloat16_as_ushort(value));
-                }
-
-    const attention_plan plan = plan_for(batch_of(images));
+    const attention_plan plan = plan_for(batch_of(images), test_queue().multiprocessors);
     const device_array<attention_task> tasks(plan.tasks);
-    const device_array<T> in(stored), out(size_t(rows) * WIDTH);
-    attend(out.data, in.data,
-           device_batch{nullptr, nullptr, tasks.data, 0, int(tasks.count), plan.long_tasks, plan.late_rows, rows});
+    const device_array<half> in(IS_SPLIT<T> ? store_in_parts(qkv) : store_in_halves(qkv, images, bounded));
+    const device_rows<T> out(rows, WIDTH);
+    attend(out.view(), in.data,
+           device_batch{nullptr, nullptr, tasks.data, 0, int(tasks.count), plan.long_tasks, plan.late_rows,
+                        plan.warp_tiles, rows});
 
     for (const packed_image &image : images) {
         if (image.rows == POISONED) continue;
-        const floats all = out.read(size_t(image.first_row) * WIDTH, size_t(image.rows) * WIDTH);
-        CHECK(error_of(all, all) == 0, "the image of %d rows has values that are not finite", image.rows);
+        for (int query = 0; query < image.rows; query++) {
+            const floats found = out.row(image.first_row + query, WIDTH);
+            CHECK(error_of(found, found) == 0, "query %d of %d has values that are not finite", query, image.rows);
+        }
         // The weights are rounded, and the result. In float32 it is the rounding of scores of up to 2^9 that counts.
         const double bound = takes_bounded_softmax(bounded, image.rows)
                                  ? ROUNDING<nv_bfloat16>
@@ -106,22 +127,36 @@ void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend, co
     }
 }
 
-template <class T> void check_portable(scores kind) {
-    check_attention<T>(kind, false, plan_portable_attention, [](T *out, const T *qkv, const device_batch &batch) {
-        portable_attention(test_queue(), out, qkv, batch);
-    });
+template <class T> void check_portable(scores kind, bool bounded) {
+    const auto attend = [&](input_rows<T> out, half *qkv, const device_batch &batch) {
+        if constexpr (IS_SPLIT<T>)
+            portable_attention(test_queue(), out, split_qkv{qkv, {UNITS[0], UNITS[1], UNITS[2]}}, batch);
+        else
+            portable_attention(test_queue(), out, half_qkv{qkv, bounded}, batch);
+    };
+    // A batch that fills the card gets the most tiles, and others get fewer.
+    std::set<int> tiles;
+    const std::pair<std::vector<int>, int> batches[] = {{SIZES, 1}, {{100, POISONED, 8}, 1000}, {{1092, 60}, 165}};
+    for (const auto &[sizes, card_size] : batches) {
+        const auto plan_for = [&, multiprocessors = card_size](const packed_batch &batch, int) {
+            attention_plan plan = plan_portable_attention<T>(batch, multiprocessors);
+            tiles.insert(plan.warp_tiles);
+            return plan;
+        };
+        check_attention<T>(kind, bounded, plan_for, attend, sizes);
+    }
+    CHECK(int(tiles.size()) == MOST_TILES<T>, "only %zu kernels ran", tiles.size());
 }
 
 void check_hopper(scores kind, bool bounded, const std::vector<int> &sizes = SIZES) {
     const queue on = test_queue();
-    const auto plan_for = [&](const packed_batch &batch) { return plan_hopper_attention(batch, on.multiprocessors); };
     const auto attend = [&](half *out, const half *qkv, const device_batch &batch) {
         const device_array<int> count(std::vector<int>{0});
         hopper_attention(on, out, qkv, batch, bounded, count.data);
         CHECK((batch.late_rows > 0) == (sizes.size() == 1), "%d rows are late", batch.late_rows);
         CHECK(count.read(0, 1)[0] == (batch.late_rows ? on.multiprocessors : 0), "the wrong number of blocks reported");
     };
-    check_attention<half>(kind, bounded, plan_for, attend, sizes);
+    check_attention<half>(kind, bounded, plan_hopper_attention, attend, sizes);
 }
 
 // How often each query of each head is taken, as the blocks walk their lists. A late one counts for 100.
@@ -179,14 +214,22 @@ TEST(cubic_exp2_keeps_its_bounds) {
     CHECK(worst < 0.0051 && typical < 0.0019, "errors of up to %g, and %g typically", worst, typical);
 }
 
-TEST(portable_attention_in_halves) {
+TEST(portable_attention_with_any_scores) {
     NEED_GPU();
-    check_portable<half>(scores::ordinary), check_portable<half>(scores::rising);
+    check_portable<half>(scores::ordinary, false);
+    check_portable<half>(scores::rising, false);
 }
 
-TEST(portable_attention_in_floats) {
+TEST(portable_attention_with_bounded_scores) {
     NEED_GPU();
-    check_portable<float>(scores::ordinary), check_portable<float>(scores::rising);
+    check_portable<half>(scores::ordinary, true);
+    check_portable<half>(scores::at_the_bound, true);
+}
+
+TEST(portable_attention_in_parts) {
+    NEED_GPU();
+    check_portable<split>(scores::ordinary, false);
+    check_portable<split>(scores::rising, false);
 }
 
 TEST(hopper_attention_with_any_scores) {

@@ -1,7 +1,8 @@
 // The GPU's products against the formula on the model's own tensors, so that the weights' layout is checked too.
-#include "kernels/cuda/cublas.cuh"
+#include "kernels/cuda/cublas_products.cuh"
 #include "kernels/cuda/fold.cuh"
 #include "kernels/cuda/hopper/chain.cuh"
+#include "kernels/cuda/probe.cuh"
 #include "tests/gpu.cuh"
 extern "C" {
 #include "tests/towers.h"
@@ -62,20 +63,47 @@ floats plain_qkv(const floats &x, const block_weights &block, const row_place &p
         CHECK(error <= (bound), #out ", row %d of %d: error %g", r, rows, error);                                      \
     }
 
-template <class T> void check_cublas() {
-    const model &source = *test_weights(1, 1.3);
+// The merger's projection, and then a block's down product added to it.
+template <class T> void check_cublas(const model &source, double bound) {
     device_weights<T> weights;
-    weights.load(source, false);
+    weights.load(source, row_layout::plain);
     cublas_products<T> products(test_queue());
     for (const int rows : ROW_COUNTS) {
-        const device_array<T> patches(noise(rows * PATCH_VALUES)), hidden(noise(rows * HIDDEN));
-        const device_array<float> x(rows * WIDTH);
-        const auto embedded = [&](int r) { return plain_product(patches.row(r, PATCH_VALUES), source.patch); };
-        products.multiply(x.data, patches.data, weights.patch, rows);
-        CHECK_ROWS(x, WIDTH, embedded(r), SUM_BOUND);
-        products.multiply_add(x.data, hidden.data, weights.blocks[0].down, rows);
-        CHECK_ROWS(x, WIDTH, plain_product(hidden.row(r, HIDDEN), source.blocks[0].down, embedded(r)), SUM_BOUND);
+        const device_array<float> values(noise(rows * HIDDEN)), y(rows * OUT_WIDTH);
+        const floats start = noise(rows * WIDTH);
+        const device_array<float> x(start);
+        const device_rows<T> in(rows, HIDDEN);
+        const device_array<typename cublas_products<T>::scratch_type> scratch(rows * OUT_WIDTH);
+        const auto old_x = [&](int r) { return floats(&start[r * WIDTH], &start[r * WIDTH] + WIDTH); };
+        products.next_batch();
+        narrow(test_queue(), in.view(), values.data, rows);
+        products.multiply(y.data, scratch.data, in.view(), weights.merger_projection, rows, false);
+        CHECK_ROWS(y, OUT_WIDTH, plain_product(in.row(r, HIDDEN), {source.merger_projection, {}}), bound);
+        products.multiply(x.data, scratch.data, in.view(), weights.blocks[0].down, rows, true);
+        CHECK_ROWS(x, WIDTH, plain_product(in.row(r, HIDDEN), source.blocks[0].down, old_x(r)), bound);
     }
+}
+
+void check_fold(row_layout layout, const multiplier &multiply) {
+    const model &source = *test_weights(1, 1.3);
+    device_weights<half> weights;
+    weights.load(source, layout);
+    buffer memory;
+    const device_linear<half> folded = fold_merger(test_queue(), memory, weights, multiply);
+
+    const int rows = 3;
+    const device_array<half> cells(noise(padded_rows(rows) * OUT_WIDTH));
+    const device_array<float> y(rows * OUT_WIDTH);
+    multiply(y.data, cells.data, folded, rows);
+    const auto by_channel = [&](int r) {
+        const floats cell = cells.row(r, OUT_WIDTH);
+        floats values(OUT_WIDTH);
+        for (int i = 0; i < OUT_WIDTH; i++) values[i] = cell[i % CELL_PATCHES * WIDTH + i / CELL_PATCHES];
+        return values;
+    };
+    CHECK_ROWS(y, OUT_WIDTH,
+               plain_product(plain_product(by_channel(r), source.downsample), {source.merger_projection, {}}),
+               ROUNDING<half>);
 }
 
 void check_block_chain(const model &source, const device_weights<half> &weights, int rows) {
@@ -121,41 +149,64 @@ void check_merger_chain(const model &source, const device_weights<half> &weights
 
 } // namespace
 
-TEST(cublas_products_with_bias) {
+TEST(cublas_products_in_halves) {
     NEED_GPU();
-    check_cublas<half>(), check_cublas<float>();
+    check_cublas<half>(*test_weights(1, 1.3), SUM_BOUND);
+}
+
+TEST(cublas_products_in_parts) {
+    NEED_GPU();
+    constexpr double CHUNK_BOUND = 64 * ROUNDING<float>; // a chunk has as many partial sums
+    model source = *test_weights(1, 1.3);
+    check_cublas<split>(source, CHUNK_BOUND);
+
+    const floats fine = noise(WIDTH * HIDDEN, 0.03f), faint = noise(OUT_WIDTH * OUT_WIDTH, 1e-20f);
+    source.blocks[0].down.weight = {fine.data(), TYPE_F32, WIDTH, HIDDEN};
+    source.merger_projection = {faint.data(), TYPE_F32, OUT_WIDTH, OUT_WIDTH};
+    check_cublas<split>(source, CHUNK_BOUND);
+}
+
+TEST(the_probe_tells_another_order_of_sums) {
+    NEED_GPU();
+    cublas library(test_queue());
+    buffer scratch;
+    const auto whole = [&](const cublas_product &product) { library.multiply(product); };
+    const auto in_two = [&](cublas_product product) {
+        product.kind.inputs /= 2;
+        library.multiply(product);
+        product.in.first += product.kind.inputs;
+        product.weight.first += product.kind.inputs;
+        product.kind.adds = true;
+        library.multiply(product);
+    };
+    const product_kind kind = {WIDTH, WIDTH};
+    CHECK(give_same_bits(test_queue(), scratch, kind, whole, whole), "a product differs from itself");
+    CHECK(!give_same_bits(test_queue(), scratch, kind, whole, in_two), "a split sum passed");
+}
+
+TEST(cublas_folds_the_downsampling_into_the_projection) {
+    NEED_GPU();
+    cublas_products<half> products(test_queue());
+    check_fold(row_layout::plain, [&](float *sums, const half *in, const device_linear<half> &linear, int rows) {
+        products.multiply(sums, nullptr, in, linear, rows, false);
+    });
 }
 
 TEST(hopper_products_with_each_epilogue) {
     NEED_HOPPER();
     const model &source = *test_weights(1, 1.3);
     device_weights<half> weights;
-    weights.load(source, true);
+    weights.load(source, row_layout::wgmma);
     for (const int rows : ROW_COUNTS)
         check_block_chain(source, weights, rows), check_merger_chain(source, weights, rows);
 }
 
 TEST(hopper_folds_the_downsampling_into_the_projection) {
     NEED_HOPPER();
-    const model &source = *test_weights(1, 1.3);
-    device_weights<half> weights;
-    weights.load(source, true);
-    buffer memory;
-    const device_linear<half> folded =
-        fold_products(test_queue(), memory, weights.downsample, weights.merger_projection);
-
-    const int rows = 3;
-    const device_array<half> cells(noise(padded_rows(rows) * OUT_WIDTH));
-    const device_array<float> y(rows * OUT_WIDTH);
     product_chain chain(test_queue());
-    chain.add(y.data, cells.data, folded, rows, write_tokens{}), chain.launch();
-    const auto by_channel = [&](int r) {
-        const floats cell = cells.row(r, OUT_WIDTH);
-        floats values(OUT_WIDTH);
-        for (int i = 0; i < OUT_WIDTH; i++) values[i] = cell[i % CELL_PATCHES * WIDTH + i / CELL_PATCHES];
-        return values;
-    };
-    CHECK_ROWS(y, OUT_WIDTH,
-               plain_product(plain_product(by_channel(r), source.downsample), {source.merger_projection, {}}),
-               ROUNDING<half>);
+    check_fold(row_layout::wgmma, [&](float *sums, const half *in, const device_linear<half> &linear, int rows) {
+        chain.begin(rows);
+        chain.add(sums, in, linear, rows, write_tokens{});
+        chain.launch();
+    });
 }

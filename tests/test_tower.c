@@ -69,6 +69,16 @@ TEST_EVERYWHERE(same_bits_every_time) {
     }
 }
 
+// A back end may replay the launches of an earlier batch with as many rows.
+TEST_EVERYWHERE(same_bits_among_images_of_equal_area) {
+    const canvas canvases[] = {test_canvas(3, 2, false), test_canvas(1, 6, false), test_canvas(6, 1, true)};
+    tower_job *job = test_job(test_tower(options, test_weights(1, DEFAULT_QK_GAIN)));
+    const embedding *expected = test_encode(job, canvases, 3, FIRST_BLOCK, PLAIN);
+    for (int i = 0; i < 30; i++)
+        CHECK(same_bits(&expected[i % 3], test_encode(job, &canvases[i % 3], 1, FIRST_BLOCK, PLAIN)), "run %d differs",
+              i);
+}
+
 TEST_ON_CPU(same_bits_on_any_number_of_threads) {
     const canvas canvases[] = {test_canvas(13, 11, false), test_canvas(3, 1, false)};
     const int usual = omp_get_max_threads(), threads[] = {1, 2, 7};
@@ -158,66 +168,30 @@ TEST_EVERYWHERE(pools_normalises_and_narrows) {
     }
 }
 
-static float *widened(tensor *from) {
-    const size_t count = (size_t)from->rows * from->columns;
-    float *values = test_memory(count * sizeof *values);
-    values_widen(values, from->data, from->type, count);
-    *from = (tensor){values, TYPE_F32, from->rows, from->columns};
-    return values;
-}
-
-static model *copy_of(const model *weights) { return memcpy(test_memory(sizeof *weights), weights, sizeof *weights); }
-
 TEST_EVERYWHERE(values_that_are_not_finite_are_reported) {
     const canvas pixels = test_canvas(2, 2, false);
-    model *large = copy_of(test_weights(1, DEFAULT_QK_GAIN)), *broken = copy_of(large);
-    widened(&large->blocks[0].down.bias)[5] = 1e5f;
-    widened(&broken->blocks[0].gate.bias)[5] = NAN;
+    model *large = test_copy(test_weights(1, DEFAULT_QK_GAIN)), *broken = test_copy(large);
+    test_widen(&large->blocks[0].down.bias)[5] = 1e5f;
+    test_widen(&broken->blocks[0].gate.bias)[5] = NAN;
 
     tower_job *job = test_job(test_tower(options, large));
     CHECK(test_encode(job, &pixels, 1, FIRST_BLOCK, PLAIN)->finite, "1e5 is finite in float32");
     CHECK(!test_encode(job, &pixels, 1, FIRST_BLOCK, (output_form){.type = TYPE_F16})->finite, "1e5 overflows FP16");
 
-    // A back end may also refuse such weights outright.
-    failure why;
-    tower *other = tower_open(options, &why);
-    CHECK(other, "%s", why.text);
-    const bool taken = tower_load(other, broken, &why);
-    tower_close(other);
-    if (!taken) return;
     job = test_job(test_tower(options, broken));
     CHECK(!test_encode(job, &pixels, 1, OUTPUT, PLAIN)->finite, "the clamp swallowed a NaN");
 }
 
-// Stores a tensor in another type, at an odd address.
-static void convert(tensor *target, value_type type) {
-    const size_t count = (size_t)target->rows * target->columns;
-    const float *values = widened(target);
-    uint8_t *out = test_memory(values_bytes(type, count) + 1);
-    if (type == TYPE_Q8_0)
-        for (size_t block = 0; block < count / Q8_VALUES; block++) {
-            const float scale = block % 2 ? 0x1p-10f : 0x1p-9f;
-            uint8_t *stored = out + block * Q8_BYTES;
-            values_narrow(stored, TYPE_F16, &scale, 1);
-            for (size_t i = 0; i < Q8_VALUES; i++)
-                stored[2 + i] = (int8_t)fmaxf(-127, fminf(127, values[block * Q8_VALUES + i] / scale));
-        }
-    else
-        values_narrow(out, type, values, count);
-    target->data = memmove(out + 1, out, values_bytes(type, count));
-    target->type = type;
-}
-
 TEST_EVERYWHERE(equal_weights_of_any_type_give_equal_bits) {
     const value_type types[] = {TYPE_Q8_0, TYPE_F16, TYPE_F32, TYPE_Q8_0, TYPE_BF16};
-    model *mixed = copy_of(test_weights(1, DEFAULT_QK_GAIN)), *plain = copy_of(mixed);
+    model *mixed = test_copy(test_weights(1, DEFAULT_QK_GAIN)), *plain = test_copy(mixed);
     for (int i = 0; i < table_count(1); i++) {
         const table_entry *entry = &table_entries()[i];
         tensor *target = (tensor *)table_tensor(mixed, entry), *same = (tensor *)table_tensor(plain, entry);
         if (entry->rows == MERGER_HIDDEN) continue; // the largest would add time, and no new case
-        convert(target, types[i % 5] == TYPE_Q8_0 && entry->shape.rank != 2 ? TYPE_F16 : types[i % 5]);
+        test_convert(target, types[i % 5] == TYPE_Q8_0 && entry->shape.rank != 2 ? TYPE_F16 : types[i % 5]);
         *same = *target;
-        widened(same);
+        test_widen(same);
     }
     const canvas pixels = test_canvas(3, 2, false);
     CHECK(same_bits(test_encode(test_job(test_tower(options, mixed)), &pixels, 1, OUTPUT, PLAIN),

@@ -5,6 +5,7 @@
 #include "weights/stand_in.h"
 #include "weights/weights.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,34 @@ const model *test_weights(int depth, double qk_gain) {
     return weights_model(made[i].opened);
 }
 
+float *test_widen(tensor *from) {
+    const size_t count = (size_t)from->rows * from->columns;
+    float *values = test_memory(count * sizeof *values);
+    values_widen(values, from->data, from->type, count);
+    *from = (tensor){values, TYPE_F32, from->rows, from->columns};
+    return values;
+}
+
+model *test_copy(const model *weights) { return memcpy(test_memory(sizeof *weights), weights, sizeof *weights); }
+
+void test_convert(tensor *target, value_type type) {
+    const size_t count = (size_t)target->rows * target->columns;
+    const float *values = test_widen(target);
+    uint8_t *out = test_memory(values_bytes(type, count) + 1);
+    if (type == TYPE_Q8_0)
+        for (size_t block = 0; block < count / Q8_VALUES; block++) {
+            const float scale = block % 2 ? 0x1.234p-10f : 0x1.abcp-10f; // so that 16 bits cannot hold the weights
+            uint8_t *stored = out + block * Q8_BYTES;
+            values_narrow(stored, TYPE_F16, &scale, 1);
+            for (size_t i = 0; i < Q8_VALUES; i++)
+                stored[2 + i] = (int8_t)fmaxf(-127, fminf(127, values[block * Q8_VALUES + i] / scale));
+        }
+    else
+        values_narrow(out, type, values, count);
+    target->data = memmove(out + 1, out, values_bytes(type, count));
+    target->type = type;
+}
+
 canvas test_canvas(int cells_across, int cells_down, bool pair) {
     const size_t frame = (size_t)cells_across * cells_down * CELL * CELL * 3, bytes = pair ? 2 * frame : frame;
     uint8_t *samples = test_memory(bytes);
@@ -100,5 +129,5 @@ void test_on(void (*test)(const tower_options *), tower_options options) {
         gpu->operations->close(gpu);
     }
     test(&options);
-    while (kept_count > 0) kept_count--, kept[kept_count].dispose(kept[kept_count].thing);
+    for (; kept_count > 0; kept_count--) kept[kept_count - 1].dispose(kept[kept_count - 1].thing);
 }

@@ -6,6 +6,13 @@
 // Stand-in weights of seed 0, written on first use and kept until the program ends.
 const model *test_weights(int depth, double qk_gain);
 
+// For changing weights. All that these make is kept until the test ends.
+model *test_copy(const model *weights);
+// Gives a tensor its own values in float32, and returns them.
+float *test_widen(tensor *from);
+// Stores a tensor in another type, at an odd address.
+void test_convert(tensor *target, value_type type);
+
 // Noise that differs from call to call; with `pair`, in two frames. It is kept until the test ends.
 canvas test_canvas(int cells_across, int cells_down, bool pair);
 
@@ -29,6 +36,11 @@ void test_on(void (*test)(const tower_options *), tower_options options);
 #define TEST_ON_CPU(name)                                                                                              \
     static void name(const tower_options *options);                                                                    \
     TEST_ON(name, cpu, DEVICE_CPU, 0, PRECISION_EXACT, KERNELS_FASTEST)                                                \
+    static void name(const tower_options *options)
+
+#define TEST_ON_GPU(name, arithmetic)                                                                                  \
+    static void name(const tower_options *options);                                                                    \
+    TEST_ON(name, cuda_fastest, DEVICE_CUDA, 0, arithmetic, KERNELS_FASTEST)                                           \
     static void name(const tower_options *options)
 
 #define TEST_EVERYWHERE(name)                                                                                          \

@@ -66,7 +66,7 @@ static bool cut_patches(batch *work, embedding *results, const canvas *canvases,
         const size_t values = (size_t)rows * PATCH_VALUES;
         canvas_to_patches(wide, &canvases[i]);
         if (type != TYPE_F32) values_narrow(stored, type, wide, values);
-        results[i] = (embedding){stored, rows, PATCH_VALUES, true};
+        results[i] = (embedding){stored, rows, PATCH_VALUES, true, false};
         wide += values, stored += values_bytes(type, values);
     }
     return true;

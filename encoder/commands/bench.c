@@ -62,7 +62,8 @@ static bool measure(timing *out, tower_job *job, const workload *work, const ben
                            &(output_form){.type = TYPE_F32}, why);
     out->first_ms = now_ms() - start;
     for (int i = 0; ok && i < work->count; i++)
-        if (!results[i].finite) ok = fail(why, "the embedding is not finite, so its time would mean nothing");
+        if (!results[i].finite || results[i].redone)
+            ok = fail(why, "the embedding is not finite in this precision, so its time would mean nothing");
     free(results);
     return ok && time_runs(out, job, options, why);
 }

@@ -17,7 +17,7 @@ bool parse_background(const option *self, const char *text, failure *why); // im
         CUSTOM_OPTION(NULL, "--device", "auto|cpu|cuda|cuda:N", parse_device, &(engine)->tower,                        \
                       "where the tower runs (default: auto, the GPU if there is one)"),                                \
         CHOICE_OPTION(NULL, "--precision", "half|exact", &(engine)->tower.arithmetic,                                  \
-                      "on the GPU, 16-bit operands (default) or float32 throughout;\nthe CPU is always exact")
+                      "on the GPU, 16-bit operands (default) or float32's precision;\nthe CPU is always exact")
 
 // For an `image_options *` that starts as all zeros. After parsing, call image_options_complete.
 #define IMAGE_OPTIONS(image)                                                                                           \

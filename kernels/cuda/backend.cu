@@ -81,8 +81,10 @@ void send(cuda_lane &self, const packed_batch &batch) {
     attention_task *tasks;
     uint8_t *pixels;
     carve(self.staged_input, [&](auto take) {
-        take(self.finite, batch.count), take(images, batch.count), take(tasks, plan.tasks.size()),
-            take(pixels, pixel_bytes);
+        take(self.finite, batch.count);
+        take(images, batch.count);
+        take(tasks, plan.tasks.size());
+        take(pixels, pixel_bytes);
     });
     std::fill_n(self.finite, batch.count, true);
     std::copy(plan.tasks.begin(), plan.tasks.end(), tasks);
@@ -103,8 +105,8 @@ void send(cuda_lane &self, const packed_batch &batch) {
     const auto on_device = [&]<class T>(T *staged) {
         return reinterpret_cast<T *>(copy + (reinterpret_cast<uint8_t *>(staged) - first));
     };
-    self.batch = {on_device(pixels),      on_device(images), on_device(tasks), batch.count,
-                  int(plan.tasks.size()), plan.long_tasks,   plan.late_rows,   batch.rows};
+    self.batch = {on_device(pixels), on_device(images), on_device(tasks), batch.count, int(plan.tasks.size()),
+                  plan.long_tasks,   plan.late_rows,    plan.warp_tiles,  batch.rows};
     check(cudaMemcpyAsync(copy, first, bytes, cudaMemcpyHostToDevice, self.card.upload));
     self.done.record(self.card.upload);
     self.done.await();
@@ -232,11 +234,13 @@ backend *cuda_open(int device, precision arithmetic, kernel_choice kernels, bool
         static_cast<backend &>(*card) = {&OPERATIONS, "cuda", "", arithmetic, BATCH_TOKENS};
         std::snprintf(card->name, sizeof card->name, "%.255s", properties.name);
         card->device = device;
-        card->compute = {nullptr, properties.multiProcessorCount, properties.major >= 9};
+        card->compute = {nullptr, properties.multiProcessorCount, can_start_early()};
         for (cudaStream_t *stream : {&card->compute.stream, &card->upload, &card->download})
             check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
-        card->steps = hopper ? make_hopper_steps(card->compute, kernels == KERNELS_FASTEST)
-                             : make_portable_steps(card->compute, arithmetic);
+        const bool may_bound_scores = kernels != KERNELS_GENERAL_SOFTMAX;
+        card->steps = hopper ? make_hopper_steps(card->compute, may_bound_scores)
+                             : replay_when_repeated(card->compute,
+                                                    make_portable_steps(card->compute, arithmetic, may_bound_scores));
         opened = card.release();
     });
     return opened;

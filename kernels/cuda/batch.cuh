@@ -2,6 +2,7 @@
 #pragma once
 #include "kernels/cuda/runtime.cuh"
 
+#include <compare>
 #include <vector>
 
 // A row of qkv is [HEADS, 3, HEAD_WIDTH], so that every tile of 192 columns has the same work.
@@ -26,14 +27,17 @@ struct alignas(16) attention_task {
 struct attention_plan {
     std::vector<attention_task> tasks;
     int long_tasks = 0;
-    int late_rows = 0; // see hopper/attention.cuh
+    int late_rows = 0;  // see hopper/attention.cuh
+    int warp_tiles = 0; // see warp_attention.cuh
 };
 
 struct device_batch {
     const uint8_t *pixels;
     const device_image *images;
     const attention_task *tasks;
-    int image_count, task_count, long_tasks, late_rows, rows;
+    int image_count, task_count, long_tasks, late_rows, warp_tiles, rows;
+
+    auto operator<=>(const device_batch &) const = default;
 
     __device__ int image_of(int row) const {
         int low = 0;

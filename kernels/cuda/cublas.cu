@@ -1,14 +1,20 @@
-// Left to itself cuBLAS picks a kernel by the number of rows, and splits the sums of few rows, which changes their
-// bits. So each shape of weight gets one kernel that never splits, whatever the rows.
+// Left to itself cuBLAS picks a kernel by the number of rows, and some of its kernels add a row's terms in another
+// order, which changes the bits. Nothing documents which. So each kind of product has one standard kernel, and another
+// may take its place for some number of rows only after giving the same bits in a trial on this very card.
 #include "kernels/cuda/cublas.cuh"
+
+#include "kernels/cuda/probe.cuh"
+#include "kernels/cuda/race.cuh"
 extern "C" {
 #include "base/library.h"
 }
 
+#include <bit>
+#include <cstring>
 #include <cublasLt.h>
 #include <map>
 #include <string>
-#include <tuple>
+#include <vector>
 
 namespace {
 
@@ -31,8 +37,15 @@ struct {
     CUBLAS_FUNCTIONS(QUALIFIED_POINTER)
 } api;
 
-// The kernel is chosen for this many rows: its tiles are then near the best for many, and not too large for few.
+// The standard kernel is chosen for this many rows: its tiles are then near the best for many, and not too large for
+// few.
 constexpr int TYPICAL_ROWS = 4096;
+constexpr int CANDIDATES = 8;
+
+// Loading a kernel takes about 3 ms, and a better one saves microseconds. So the first batch makes do with the standard
+// kernels, later ones take cuBLAS's first suggestion for their size, and a size that goes on coming has a race.
+constexpr int BATCHES_BEFORE_RACE = 8;
+constexpr int LEAST_RACED_ROWS = 1024; // with fewer the card waits for the host, which a race would then time
 
 void check(cublasStatus_t status) {
     if (status == CUBLAS_STATUS_ALLOC_FAILED) ::check(cudaErrorMemoryAllocation);
@@ -40,14 +53,54 @@ void check(cublasStatus_t status) {
         throw std::runtime_error(std::string("cuBLAS failed: ") + api.cublasLtGetStatusString(status));
 }
 
-template <class T> constexpr cudaDataType DATA_TYPE = std::is_same_v<T, half> ? CUDA_R_16F : CUDA_R_32F;
+// A product in cuBLAS's terms. It is column-major, so a row-major [rows, columns] is its [columns, rows].
+struct description {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t weight, in, sums;
 
-// cuBLAS is column-major, so a row-major [rows, columns] is its [columns, rows].
-cublasLtMatrixLayoutOpaque_t row_major(cudaDataType type, int rows, int columns) {
-    cublasLtMatrixLayoutOpaque_t layout;
-    check(api.cublasLtMatrixLayoutInit_internal(&layout, sizeof layout, type, columns, rows, columns));
-    return layout;
+    explicit description(const cublas_product &product) {
+        const product_kind &kind = product.kind;
+        const auto lay_out = [](auto &layout, cudaDataType type, int rows, int columns, int pitch) {
+            check(api.cublasLtMatrixLayoutInit_internal(&layout, sizeof layout, type, columns, rows, pitch));
+        };
+        lay_out(weight, CUDA_R_16F, kind.outputs, kind.inputs, product.weight.pitch);
+        lay_out(in, CUDA_R_16F, product.rows, kind.inputs, product.in.pitch);
+        lay_out(sums, kind.rounded ? CUDA_R_16F : CUDA_R_32F, product.rows, kind.outputs, kind.outputs);
+
+        const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+            check(api.cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof value));
+        };
+        check(api.cublasLtMatmulDescInit_internal(&operation, sizeof operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+        set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+        if (!kind.biased) return;
+        set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+        set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias);
+    }
+};
+
+// Row counts that share a kernel: those within the same 32 rows, or the same sixteenth.
+int size_class(int rows) {
+    const int step = std::max(32, int(std::bit_floor(unsigned(rows))) / 16);
+    return ceil_div(rows, step) * step;
 }
+
+struct kernel {
+    cublasLtMatmulAlgo_t algorithm;
+
+    bool operator<(const kernel &other) const { return std::memcmp(this, &other, sizeof other) < 0; }
+};
+
+struct kernels_of_size {
+    std::vector<kernel> candidates; // the first is the best known
+    int batches = 0, last_batch = 0;
+    std::unique_ptr<race> running;
+};
+
+struct kernels_of_kind {
+    kernel standard;
+    std::map<kernel, bool> agrees; // with the standard
+    std::map<int, kernels_of_size> by_size;
+};
 
 } // namespace
 
@@ -58,75 +111,106 @@ void load_cublas() {
         throw std::runtime_error(std::string("cuBLAS is needed, and comes with the CUDA Toolkit: ") + why.text);
 }
 
-template <class T> struct cublas_products<T>::state {
-    cudaStream_t stream;
+struct cublas::state {
+    queue on;
     cublasLtHandle_t handle = nullptr;
-    std::map<std::tuple<int, int, bool>, cublasLtMatmulAlgo_t> kernels;
+    buffer probe_memory;
+    int batch = 0;
 
-    cublasLtMatmulAlgo_t choose(cublasLtMatmulDesc_t product, const device_linear<T> &linear, cudaDataType sum_type) {
-        cublasLtMatmulPreferenceOpaque_t preference;
-        const uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_NONE;
-        check(api.cublasLtMatmulPreferenceInit_internal(&preference, sizeof preference));
-        check(api.cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                                                       &schemes, sizeof schemes));
-        auto weight = row_major(DATA_TYPE<T>, linear.outputs, linear.inputs);
-        auto in = row_major(DATA_TYPE<T>, TYPICAL_ROWS, linear.inputs);
-        auto sums = row_major(sum_type, TYPICAL_ROWS, linear.outputs);
-        cublasLtMatmulHeuristicResult_t best;
-        int found = 0;
-        check(api.cublasLtMatmulAlgoGetHeuristic(handle, product, &weight, &in, &sums, &sums, &preference, 1, &best,
-                                                 &found));
-        if (!found) check(CUBLAS_STATUS_NOT_SUPPORTED);
-        return best.algo;
+    std::map<product_kind, kernels_of_kind> known;
+
+    cublasStatus_t attempt(const cublas_product &product, const kernel &with) {
+        description of(product);
+        const float kept = product.kind.adds;
+        return api.cublasLtMatmul(handle, &of.operation, &product.scale, product.weight.first, &of.weight,
+                                  product.in.first, &of.in, &kept, product.sums, &of.sums, product.sums, &of.sums,
+                                  &with.algorithm, nullptr, 0, on.stream);
     }
 
-    template <class Sum>
-    void run(Sum *sums, const T *in, const device_linear<T> &linear, int rows, const float *bias, float kept) {
-        cublasLtMatmulDescOpaque_t product;
-        const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-            check(api.cublasLtMatmulDescSetAttribute(&product, attribute, &value, sizeof value));
+    void run(const cublas_product &product, const kernel &with) { check(attempt(product, with)); }
+
+    // The likeliest to be fastest come first. None splits its sums among blocks.
+    std::vector<kernel> suggest(cublas_product product, int rows) {
+        product.rows = rows;
+        description of(product);
+        cublasLtMatmulPreferenceOpaque_t preference;
+        const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, uint32_t value) {
+            check(api.cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
         };
-        // Pedantic rules out TF32 and emulation, whatever the environment asks for.
-        const auto arithmetic = std::is_same_v<T, float> ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F;
-        check(api.cublasLtMatmulDescInit_internal(&product, sizeof product, arithmetic, CUDA_R_32F));
-        set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
-        if (bias)
-            set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS), set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+        check(api.cublasLtMatmulPreferenceInit_internal(&preference, sizeof preference));
+        prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_NONE);
+        prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 16); // all that the high parts of patches have
+        cublasLtMatmulHeuristicResult_t results[CANDIDATES];
+        int found = 0;
+        const cublasStatus_t status = api.cublasLtMatmulAlgoGetHeuristic(
+            handle, &of.operation, &of.weight, &of.in, &of.sums, &of.sums, &preference, CANDIDATES, results, &found);
+        if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
+        std::vector<kernel> kernels;
+        for (int i = 0; i < found; i++) kernels.push_back({results[i].algo});
+        return kernels;
+    }
 
-        const std::tuple shape = {linear.outputs, linear.inputs, bias != nullptr};
-        if (!kernels.contains(shape)) kernels.emplace(shape, choose(&product, linear, DATA_TYPE<Sum>));
+    bool agrees(kernels_of_kind &kernels, const product_kind &kind, const kernel &candidate) {
+        const auto standard = [&](const cublas_product &probe) { run(probe, kernels.standard); };
+        // One that refuses the probe's shape leaves the sums as they were, and so differs.
+        const auto other = [&](const cublas_product &probe) { attempt(probe, candidate); };
+        if (!kernels.agrees.contains(candidate))
+            kernels.agrees[candidate] = give_same_bits(on, probe_memory, kind, standard, other);
+        return kernels.agrees[candidate];
+    }
 
-        auto weight_layout = row_major(DATA_TYPE<T>, linear.outputs, linear.inputs);
-        auto in_layout = row_major(DATA_TYPE<T>, rows, linear.inputs);
-        auto sums_layout = row_major(DATA_TYPE<Sum>, rows, linear.outputs);
-        const float one = 1;
-        check(api.cublasLtMatmul(handle, &product, &one, linear.weight, &weight_layout, in, &in_layout, &kept, sums,
-                                 &sums_layout, sums, &sums_layout, &kernels.at(shape), nullptr, 0, stream));
+    // At least one.
+    std::vector<kernel> agreeing(kernels_of_kind &kernels, const cublas_product &product, size_t most) {
+        std::vector<kernel> found;
+        for (const kernel &candidate : suggest(product, size_class(product.rows)))
+            if (found.size() < most && agrees(kernels, product.kind, candidate)) found.push_back(candidate);
+        if (found.empty()) found.push_back(kernels.standard);
+        return found;
+    }
+
+    void run_in_race(const cublas_product &product, kernels_of_size &size) {
+        size.running->take_turn(on.stream, [&](int runner) { run(product, size.candidates[runner]); });
+        if (!size.running->is_over()) return;
+        size.candidates = {size.candidates[size.running->winner()]};
+        size.running.reset();
+    }
+
+    void multiply(const cublas_product &product) {
+        if (!known.contains(product.kind)) {
+            const std::vector<kernel> suggested = suggest(product, TYPICAL_ROWS);
+            if (suggested.empty()) check(CUBLAS_STATUS_NOT_SUPPORTED);
+            const kernel standard = suggested.front();
+            known.emplace(product.kind, kernels_of_kind{standard, {{standard, true}}, {}});
+        }
+        kernels_of_kind &kernels = known.at(product.kind);
+        kernels_of_size &size = kernels.by_size[size_class(product.rows)];
+        if (batch <= 1 || is_capturing(on.stream))
+            return run(product, size.candidates.empty() ? kernels.standard : size.candidates.front());
+
+        if (size.last_batch != batch) {
+            size.last_batch = batch;
+            size.batches++;
+            if (size.batches == 1) size.candidates = agreeing(kernels, product, 1);
+            if (size.batches == BATCHES_BEFORE_RACE && product.rows >= LEAST_RACED_ROWS) {
+                size.candidates = agreeing(kernels, product, CANDIDATES);
+                size.running = std::make_unique<race>(int(size.candidates.size()));
+            }
+        }
+        if (size.running)
+            run_in_race(product, size);
+        else
+            run(product, size.candidates.front());
     }
 };
 
-template <class T> cublas_products<T>::cublas_products(const queue &on) : self(std::make_unique<state>()) {
+cublas::cublas(const queue &on) : self(std::make_unique<state>()) {
+    self->on = on;
     load_cublas();
-    self->stream = on.stream;
     check(api.cublasLtCreate(&self->handle));
 }
 
-template <class T> cublas_products<T>::~cublas_products() { api.cublasLtDestroy(self->handle); }
+cublas::~cublas() { api.cublasLtDestroy(self->handle); }
 
-template <class T>
-void cublas_products<T>::multiply(float *sums, const T *in, const device_linear<T> &linear, int rows) {
-    self->run(sums, in, linear, rows, linear.bias, 0);
-}
+void cublas::next_batch() { self->batch++; }
 
-template <class T>
-void cublas_products<T>::multiply_add(float *sums, const T *in, const device_linear<T> &linear, int rows) {
-    self->run(sums, in, linear, rows, linear.bias, 1);
-}
-
-template <class T>
-void cublas_products<T>::multiply_without_bias(T *sums, const T *in, const device_linear<T> &linear, int rows) {
-    self->run(sums, in, linear, rows, nullptr, 0);
-}
-
-template class cublas_products<half>;
-template class cublas_products<float>;
+void cublas::multiply(const cublas_product &product) { self->multiply(product); }

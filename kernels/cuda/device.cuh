@@ -22,7 +22,14 @@ DEVICE void await_previous_kernel() {
 }
 
 // For a kernel with nothing to prepare.
-DEVICE void follow_previous_kernel() { let_next_kernel_start(), await_previous_kernel(); }
+DEVICE void follow_previous_kernel() {
+    let_next_kernel_start();
+    await_previous_kernel();
+}
+
+// For a kernel between two products. The last rows that the first wrote are still in L2, and the second starts on the
+// first rows.
+DEVICE int block_from_end() { return gridDim.x - 1 - blockIdx.x; }
 
 DEVICE uint32_t shared_address(const void *pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
 
@@ -32,7 +39,16 @@ DEVICE void copy_async(void *to, const void *from, bool valid = true) {
                  "r"(valid ? 16 : 0)
                  : "memory");
 }
-DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int STILL_RUNNING> DEVICE void await_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(STILL_RUNNING) : "memory");
+}
+
+// Without a branch. One would hold later loads back, and make the compiler doubt that the warp stays together.
+DEVICE void store_if(bool wanted, half *to, uint4 pairs) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4}; }" ::"l"(to),
+                 "r"(pairs.x), "r"(pairs.y), "r"(pairs.z), "r"(pairs.w), "r"(int(wanted)));
+}
 
 // Two floats rounded to a pair of 16-bit values.
 template <class T> DEVICE uint32_t pack(float low, float high) {
@@ -77,7 +93,8 @@ template <int N> struct run {
 
     DEVICE uint4 to_halves() const {
         uint4 packed;
-        return store(reinterpret_cast<half *>(&packed)), packed;
+        store(reinterpret_cast<half *>(&packed));
+        return packed;
     }
 
     DEVICE void operator+=(const run &terms) {
@@ -93,6 +110,11 @@ template <int N> struct run {
 #pragma unroll
         for (int i = 0; i < N; i++) sum = fmaf(at[i], at[i], sum);
         return sum;
+    }
+    DEVICE float peak(float largest = 0) const {
+#pragma unroll
+        for (int i = 0; i < N; i++) largest = fmaxf(largest, fabsf(at[i]));
+        return largest;
     }
 };
 
@@ -110,15 +132,18 @@ template <int LANES> DEVICE float lanes_max(float value) {
     return value;
 }
 
-DEVICE float block_sum(float value) {
+// `over_warp` is one of the two above, for which a zero changes nothing.
+template <class Reduce> DEVICE float over_block(float value, Reduce over_warp) {
     __shared__ float by_warp[WARP];
     const int lane = threadIdx.x % WARP;
-    value = lanes_sum<WARP>(value);
-    __syncthreads(); // an earlier sum may still be read
+    value = over_warp(value);
+    __syncthreads(); // an earlier result may still be read
     if (lane == 0) by_warp[threadIdx.x / WARP] = value;
     __syncthreads();
-    return lanes_sum<WARP>(lane < blockDim.x / WARP ? by_warp[lane] : 0);
+    return over_warp(lane < blockDim.x / WARP ? by_warp[lane] : 0);
 }
+DEVICE float block_sum(float value) { return over_block(value, lanes_sum<WARP>); }
+DEVICE float block_peak(float magnitude) { return over_block(magnitude, lanes_max<WARP>); }
 
 // One instruction each, within 2 ulp.
 DEVICE float fast_exp2(float x) {

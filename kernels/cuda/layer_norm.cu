@@ -4,8 +4,8 @@
 
 namespace {
 
-template <class T>
-__global__ void layer_norm_gelu_kernel(T *out, const float *y, const float *gain, const float *bias) {
+template <class Rows>
+__global__ void layer_norm_gelu_kernel(Rows out, const float *y, const float *gain, const float *bias) {
     const int column = 8 * threadIdx.x;
     const size_t offset = size_t(blockIdx.x) * OUT_WIDTH + column;
     const auto gains = run<8>::load(gain + column), biases = run<8>::load(bias + column);
@@ -24,14 +24,14 @@ __global__ void layer_norm_gelu_kernel(T *out, const float *y, const float *gain
         const float normed = fmaf(values[i] * scale, gains[i], biases[i]);
         values[i] = 0.5f * normed * (1 + erff(normed * float(M_SQRT1_2)));
     }
-    values.store(out + offset);
+    open_row(out, blockIdx.x, OUT_WIDTH, [&] { return block_peak(values.peak()); }).store(column, values);
 }
 
 } // namespace
 
-template <class T>
-void layer_norm_gelu(const queue &on, T *out, const float *y, const float *gain, const float *bias, int rows) {
-    launch<layer_norm_gelu_kernel<T>>(on, {rows, OUT_WIDTH / 8}, out, y, gain, bias);
+template <class Rows>
+void layer_norm_gelu(const queue &on, Rows out, const float *y, const float *gain, const float *bias, int rows) {
+    launch<layer_norm_gelu_kernel<Rows>>(on, {rows, OUT_WIDTH / 8}, out, y, gain, bias);
 }
 template void layer_norm_gelu(const queue &, half *, const float *, const float *, const float *, int);
-template void layer_norm_gelu(const queue &, float *, const float *, const float *, const float *, int);
+template void layer_norm_gelu(const queue &, split_rows, const float *, const float *, const float *, int);

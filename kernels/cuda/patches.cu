@@ -15,8 +15,8 @@ DEVICE float normalise(uint8_t sample, int channel) {
     return (sample - own(MEAN)) / own(DEVIATION);
 }
 
-template <class T>
-__global__ void __launch_bounds__(THREADS) cut_patches_kernel(T *patches, row_place *places, device_batch batch) {
+template <class Rows>
+__global__ void __launch_bounds__(THREADS, 4) cut_patches_kernel(Rows patches, row_place *places, device_batch batch) {
     const int row = blockIdx.x * CELL_PATCHES, thread = threadIdx.x;
     const device_image image = batch.images[batch.image_of(row)];
     const int index = row - image.first_row, cell = index / CELL_PATCHES, cells_across = image.width / CELL;
@@ -25,6 +25,7 @@ __global__ void __launch_bounds__(THREADS) cut_patches_kernel(T *patches, row_pl
 
     if (thread < CELL_PATCHES) places[row + thread] = {top + thread / 2, left + thread % 2, index + thread, image.rows};
     if (thread >= PATCH_VALUES / 8) return;
+    const auto brightest = [] { return normalise(255, 2); };
     run<8> values[CELL_PATCHES];
 #pragma unroll
     for (int i = 0; i < 8; i++) {
@@ -38,13 +39,13 @@ __global__ void __launch_bounds__(THREADS) cut_patches_kernel(T *patches, row_pl
     }
 #pragma unroll
     for (int patch = 0; patch < CELL_PATCHES; patch++)
-        values[patch].store(patches + size_t(row + patch) * PATCH_VALUES + 8 * thread);
+        open_row(patches, row + patch, PATCH_VALUES, brightest).store(8 * thread, values[patch]);
 }
 
 } // namespace
 
-template <class T> void cut_patches(const queue &on, T *patches, row_place *places, const device_batch &batch) {
-    launch<cut_patches_kernel<T>>(on, {batch.rows / CELL_PATCHES, THREADS}, patches, places, batch);
+template <class Rows> void cut_patches(const queue &on, Rows patches, row_place *places, const device_batch &batch) {
+    launch<cut_patches_kernel<Rows>>(on, {batch.rows / CELL_PATCHES, THREADS}, patches, places, batch);
 }
 template void cut_patches(const queue &, half *, row_place *, const device_batch &);
-template void cut_patches(const queue &, float *, row_place *, const device_batch &);
+template void cut_patches(const queue &, split_rows, row_place *, const device_batch &);

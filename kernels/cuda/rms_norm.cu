@@ -1,4 +1,4 @@
-// RMSNorm of the residual. One warp a row.
+// RMSNorm of the residual. One warp a row of x, and one block a cell.
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/launchers.cuh"
 
@@ -6,8 +6,8 @@ namespace {
 
 constexpr int RUNS = WIDTH / (4 * WARP);
 
-template <class T> __global__ void rms_norm_kernel(T *out, const float *x, const float *gain) {
-    const size_t row = blockIdx.x * CELL_PATCHES + threadIdx.x / WARP;
+template <bool BY_CELL, class Rows> __global__ void rms_norm_kernel(Rows out, const float *x, const float *gain) {
+    const size_t row = block_from_end() * CELL_PATCHES + threadIdx.x / WARP;
     const auto column = [](int r) { return 4 * (r * WARP + threadIdx.x % WARP); };
     run<4> values[RUNS], gains[RUNS];
 #pragma unroll
@@ -21,18 +21,30 @@ template <class T> __global__ void rms_norm_kernel(T *out, const float *x, const
         squares = values[r].sum_of_squares(squares);
     }
     const float scale = inverse_rms(lanes_sum<WARP>(squares), WIDTH);
+    float peak = 0;
 #pragma unroll
     for (int r = 0; r < RUNS; r++) {
 #pragma unroll
         for (int i = 0; i < 4; i++) values[r][i] = values[r][i] * scale * gains[r][i];
-        values[r].store(out + row * WIDTH + column(r));
+        peak = values[r].peak(peak);
     }
+    const auto normed = BY_CELL ? open_row(out, row / CELL_PATCHES, OUT_WIDTH, [&] { return block_peak(peak); })
+                                : open_row(out, row, WIDTH, [&] { return lanes_max<WARP>(peak); });
+    const int first = BY_CELL ? row % CELL_PATCHES * WIDTH : 0;
+#pragma unroll
+    for (int r = 0; r < RUNS; r++) normed.store(first + column(r), values[r]);
 }
 
 } // namespace
 
-template <class T> void rms_norm(const queue &on, T *out, const float *x, const float *gain, int rows) {
-    launch<rms_norm_kernel<T>>(on, {rows / CELL_PATCHES, CELL_PATCHES * WARP}, out, x, gain);
+template <class Rows> void rms_norm(const queue &on, Rows out, const float *x, const float *gain, int rows) {
+    launch<rms_norm_kernel<false, Rows>>(on, {rows / CELL_PATCHES, CELL_PATCHES * WARP}, out, x, gain);
 }
 template void rms_norm(const queue &, half *, const float *, const float *, int);
-template void rms_norm(const queue &, float *, const float *, const float *, int);
+template void rms_norm(const queue &, split_rows, const float *, const float *, int);
+
+template <class Rows> void rms_norm_cells(const queue &on, Rows out, const float *x, const float *gain, int cells) {
+    launch<rms_norm_kernel<true, Rows>>(on, {cells, CELL_PATCHES * WARP}, out, x, gain);
+}
+template void rms_norm_cells(const queue &, half *, const float *, const float *, int);
+template void rms_norm_cells(const queue &, split_rows, const float *, const float *, int);

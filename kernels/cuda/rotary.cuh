@@ -28,7 +28,11 @@ struct rotation {
         return made;
     }
 
-    DEVICE void apply(run<8> &low, run<8> &high, float scale) const {
+    // `gain` points at the gain of low[0].
+    DEVICE void norm_and_rotate(run<8> &low, run<8> &high, const float *gain) const {
+        const float scale = inverse_rms(lanes_sum<4>(low.sum_of_squares() + high.sum_of_squares()), HEAD_WIDTH);
+        low *= run<8>::load(gain);
+        high *= run<8>::load(gain + HEAD_WIDTH / 2);
 #pragma unroll
         for (int i = 0; i < 8; i++) {
             const float a = low[i], b = high[i];
@@ -37,7 +41,3 @@ struct rotation {
         }
     }
 };
-
-DEVICE float head_inverse_rms(const run<8> &low, const run<8> &high) {
-    return inverse_rms(lanes_sum<4>(low.sum_of_squares() + high.sum_of_squares()), HEAD_WIDTH);
-}

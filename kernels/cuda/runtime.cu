@@ -14,6 +14,20 @@ void check(cudaError_t status) {
     throw std::runtime_error(std::string("the GPU failed: ") + cudaGetErrorString(status));
 }
 
+static __global__ void empty_kernel() {}
+
+bool can_start_early() {
+    cudaFuncAttributes built;
+    check(cudaFuncGetAttributes(&built, empty_kernel));
+    return built.ptxVersion >= 90;
+}
+
+bool is_capturing(cudaStream_t stream) {
+    cudaStreamCaptureStatus status;
+    check(cudaStreamIsCapturing(stream, &status));
+    return status != cudaStreamCaptureStatusNone;
+}
+
 // Pinning costs by the page, so huge pages make it twice as fast as cudaMallocHost.
 static void *allocate_pinned(size_t bytes) {
     void *data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

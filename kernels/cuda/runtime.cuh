@@ -75,6 +75,11 @@ struct queue {
     bool early_start; // Hopper and later: a kernel may start while the one before it ends
 };
 
+// Whether the code that the present card runs was built for that. Code for sm_80 was not, even on a later card.
+bool can_start_early();
+
+bool is_capturing(cudaStream_t stream);
+
 struct launch_shape {
     int blocks, threads;
     int shared_bytes = 0;
@@ -89,7 +94,7 @@ template <auto KERNEL, class... Arguments> void launch(const queue &on, launch_s
     cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config = {
         dim3(shape.blocks, shape.layers), dim3(shape.threads), size_t(shape.shared_bytes), on.stream, attributes, 0};
-    if (on.early_start) {
+    if (on.early_start && !is_capturing(on.stream)) { // in a graph it costs more than it saves
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
     }

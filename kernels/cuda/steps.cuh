@@ -26,5 +26,6 @@ struct tower_steps {
     float *y = nullptr; // [rows / CELL_PATCHES, OUT_WIDTH]
 };
 
-std::unique_ptr<tower_steps> make_portable_steps(const queue &on, precision arithmetic);
-std::unique_ptr<tower_steps> make_hopper_steps(const queue &on, bool bounded_softmax);
+std::unique_ptr<tower_steps> make_portable_steps(const queue &on, precision arithmetic, bool may_bound_scores);
+std::unique_ptr<tower_steps> make_hopper_steps(const queue &on, bool may_bound_scores);
+std::unique_ptr<tower_steps> replay_when_repeated(const queue &on, std::unique_ptr<tower_steps> steps);

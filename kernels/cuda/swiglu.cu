@@ -1,30 +1,39 @@
-// The clamped SwiGLU. Eight outputs a thread.
-#include "kernels/cuda/device.cuh"
+// The clamped SwiGLU. One block a row.
 #include "kernels/cuda/launchers.cuh"
 
 namespace {
 
 constexpr int THREADS = 256;
-static_assert(HIDDEN % (8 * THREADS) == 0 && MERGER_HIDDEN % (8 * THREADS) == 0);
 
-template <class T> __global__ void swiglu_kernel(T *out, const T *sums, const float *bias, int width) {
-    const size_t row = blockIdx.x;
-    const int column = 8 * (blockIdx.y * THREADS + threadIdx.x), source = gate_column(column);
-    const auto gate_bias = run<8>::load(bias + source), up_bias = run<8>::load(bias + source + GATE_GROUP);
+template <int OUTPUTS, class Rows, class Sums> __global__ void swiglu_kernel(Rows out, Sums sums) {
+    static_assert(OUTPUTS % (8 * THREADS) == 0);
+    constexpr int RUNS = OUTPUTS / (8 * THREADS);
+    const int row = block_from_end();
+    const auto column = [](int r) { return 8 * (r * THREADS + threadIdx.x); };
     follow_previous_kernel();
 
-    const T *pair = sums + row * 2 * width + source;
-    auto gate = run<8>::load(pair), up = run<8>::load(pair + GATE_GROUP);
+    run<8> hidden[RUNS];
+    float peak = 0;
 #pragma unroll
-    for (int i = 0; i < 8; i++) gate[i] = clamped_swiglu(gate[i] + gate_bias[i], up[i] + up_bias[i]);
-    gate.store(out + row * width + column);
+    for (int r = 0; r < RUNS; r++) {
+        const run<8> gate = sums.load(row, gate_column(column(r)));
+        const run<8> up = sums.load(row, gate_column(column(r)) + GATE_GROUP);
+#pragma unroll
+        for (int i = 0; i < 8; i++) hidden[r][i] = clamped_swiglu(gate[i], up[i]);
+        peak = hidden[r].peak(peak);
+    }
+    const auto gated = open_row(out, row, OUTPUTS, [&] { return block_peak(peak); });
+#pragma unroll
+    for (int r = 0; r < RUNS; r++) gated.store(column(r), hidden[r]);
 }
 
 } // namespace
 
-template <class T> void swiglu(const queue &on, T *out, const T *sums, const float *bias, int rows, int width) {
-    launch<swiglu_kernel<T>>(on, {.blocks = rows, .threads = THREADS, .layers = width / (8 * THREADS)}, out, sums, bias,
-                             width);
+template <class Rows, class Sums> void swiglu(const queue &on, Rows out, Sums sums, int rows) {
+    if (sums.width == 2 * HIDDEN)
+        launch<swiglu_kernel<HIDDEN, Rows, Sums>>(on, {rows, THREADS}, out, sums);
+    else
+        launch<swiglu_kernel<MERGER_HIDDEN, Rows, Sums>>(on, {rows, THREADS}, out, sums);
 }
-template void swiglu(const queue &, half *, const half *, const float *, int, int);
-template void swiglu(const queue &, float *, const float *, const float *, int, int);
+template void swiglu(const queue &, half *, half_sums, int);
+template void swiglu(const queue &, split_rows, split_sums, int);

@@ -2,8 +2,6 @@
 // A pageable copy would be held to the speed of one core, and pinning the whole file would cost more than it saves.
 #include "kernels/cuda/upload.cuh"
 
-#include "kernels/cuda/device.cuh"
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -13,28 +11,45 @@ namespace {
 
 constexpr int COPIERS = 8, SLOTS = 2, THREADS = 256;
 constexpr size_t SLOT_BYTES = 2 << 20;
+constexpr int MOST_RUNS = ceil_div(MERGER_HIDDEN, 8 * THREADS); // that a thread has of one row
 
-struct piece {
-    const matrix_upload *matrix;
+template <class T> struct piece {
+    const matrix_upload<T> *matrix;
     int first_row, rows;
 };
 
+// One block a row, which crosses the bus once and waits in registers for its unit.
 template <class T, class Source>
-__global__ void place_rows_kernel(const Source *from, matrix_upload matrix, int first_row, int count) {
-    const int index = 8 * (blockIdx.x * THREADS + threadIdx.x), columns = matrix.from.columns;
-    if (index >= count) return;
-    const auto values = run<8>::load(from + index);
-    T *row = static_cast<T *>(matrix.to) + size_t(matrix.order.place_of(first_row + index / columns)) * columns;
-    const int column = index % columns;
-    if (!matrix.by_cell) return values.store(row + column);
+__global__ void __launch_bounds__(THREADS)
+    place_rows_kernel(const Source *from, matrix_upload<T> matrix, int first_row) {
+    const int columns = matrix.from.columns;
+    const auto column = [](int r) { return int(8 * (r * THREADS + threadIdx.x)); };
+    run<8> values[MOST_RUNS] = {};
+    float peak = 0;
 #pragma unroll
-    for (int patch = 0; patch < CELL_PATCHES; patch++)
-        run<2>{values[patch], values[CELL_PATCHES + patch]}.store(row + patch * WIDTH + column / CELL_PATCHES);
+    for (int r = 0; r < MOST_RUNS; r++) {
+        if (column(r) < columns) values[r] = run<8>::load(from + blockIdx.x * columns + column(r));
+        peak = values[r].peak(peak);
+    }
+    const int place = matrix.order.place_of(first_row + blockIdx.x);
+    const auto row = open_row(matrix.to, place, columns, [&] { return block_peak(peak); });
+#pragma unroll
+    for (int r = 0; r < MOST_RUNS; r++) {
+        if (column(r) >= columns) return;
+        if (!matrix.by_cell) {
+            row.store(column(r), values[r]);
+            continue;
+        }
+#pragma unroll
+        for (int patch = 0; patch < CELL_PATCHES; patch++)
+            row.store(patch * WIDTH + column(r) / CELL_PATCHES,
+                      run<2>{values[r][patch], values[r][CELL_PATCHES + patch]});
+    }
 }
 
 value_type staged_type(const tensor &from) { return from.type == TYPE_Q8_0 ? TYPE_F32 : from.type; }
 
-template <class T> void send_piece(const queue &on, char *slot, const piece &next) {
+template <class T> void send_piece(const queue &on, char *slot, const piece<T> &next) {
     const tensor &from = next.matrix->from;
     const int count = next.rows * from.columns;
     const char *bytes =
@@ -45,8 +60,8 @@ template <class T> void send_piece(const queue &on, char *slot, const piece &nex
         std::memcpy(slot, bytes, values_bytes(from.type, count));
 
     const auto place = [&]<class Source>(Source *staged) {
-        launch<place_rows_kernel<T, Source>>(on, {ceil_div(count, 8 * THREADS), THREADS}, seen_from_device(staged),
-                                             *next.matrix, next.first_row, count);
+        launch<place_rows_kernel<T, Source>>(on, {next.rows, THREADS}, seen_from_device(staged), *next.matrix,
+                                             next.first_row);
     };
     if (staged_type(from) == TYPE_F32) place(reinterpret_cast<float *>(slot));
     if (staged_type(from) == TYPE_F16) place(reinterpret_cast<half *>(slot));
@@ -55,9 +70,9 @@ template <class T> void send_piece(const queue &on, char *slot, const piece &nex
 
 } // namespace
 
-template <class T> void upload_matrices(const std::vector<matrix_upload> &matrices) {
-    std::vector<piece> pieces;
-    for (const matrix_upload &matrix : matrices) {
+template <class T> void upload_matrices(const std::vector<matrix_upload<T>> &matrices) {
+    std::vector<piece<T>> pieces;
+    for (const matrix_upload<T> &matrix : matrices) {
         const int rows = int(SLOT_BYTES / values_bytes(staged_type(matrix.from), matrix.from.columns));
         for (int row = 0; row < matrix.from.rows; row += rows)
             pieces.push_back({&matrix, row, std::min(rows, matrix.from.rows - row)});
@@ -84,5 +99,5 @@ template <class T> void upload_matrices(const std::vector<matrix_upload> &matric
     for (int i = 0; i < COPIERS; i++) copiers[i] = std::async(std::launch::async, copy, i);
     for (auto &copier : copiers) copier.get();
 }
-template void upload_matrices<half>(const std::vector<matrix_upload> &);
-template void upload_matrices<float>(const std::vector<matrix_upload> &);
+template void upload_matrices(const std::vector<matrix_upload<half>> &);
+template void upload_matrices(const std::vector<matrix_upload<split>> &);

@@ -1,27 +1,37 @@
-// The weights on the device: matrices of T, and vectors of float.
+// The weights on the device: matrices of T, which is half or split, and vectors of float.
 #pragma once
-#include "kernels/cuda/runtime.cuh"
+#include "kernels/cuda/operands.cuh"
 
 // sums [rows, outputs] = in [rows, inputs] weight^T + bias. Without a bias in the model, it is zeros.
 template <class T> struct device_linear {
-    T *weight;
+    weight_matrix<T> weight;
     float *bias;
+    half *rounded_bias; // cuBLAS wants it so for sums that are stored as FP16
     int outputs, inputs;
-
-    int bytes() const { return outputs * inputs * sizeof(T); }
 };
 
 template <class T> struct device_block {
     float *attention_norm, *mlp_norm;
-    float *qk_gain;    // [2, HEAD_WIDTH]. q's includes log2(e) / 8, so that scores come out in units of log2
-    float score_bound; // no score's magnitude can pass this
+    float *qk_gain;          // [2, HEAD_WIDTH]. q's includes log2(e) / 8, so that scores come out in units of log2
+    bool scores_are_bounded; // by SCORE_BOUND, whatever the input
+    float qkv_units[3];      // of split weights only; see split_qkv
     device_linear<T> qkv, projection, gate_up, down;
 };
 
-template <class T> struct device_weights {
-    // With `for_wgmma` the rows are shuffled; see upload.cuh.
-    void load(const model &source, bool for_wgmma);
+// For wgmma the rows of each matrix are shuffled.
+enum class row_layout { plain, wgmma };
 
+// Of every 32 columns of sums, wgmma leaves a lane four separate pairs. With each column's row of weights moved to this
+// place, they are 8 neighbours.
+__device__ constexpr int row_for_column(row_layout layout, int column) {
+    const int lane = column % 32 / 8, value = column % 8;
+    return layout == row_layout::plain ? column : column / 32 * 32 + value / 2 * 8 + lane * 2 + value % 2;
+}
+
+template <class T> struct device_weights {
+    void load(const model &source, row_layout wanted);
+
+    row_layout layout;
     int depth;
     device_linear<T> patch;
     device_block<T> blocks[MAX_DEPTH];

@@ -7,13 +7,18 @@
 
 #include "kernels/cuda/hopper/tensor_maps.cuh"
 #include "kernels/cuda/hopper/wgmma.cuh"
+#include "kernels/cuda/mixing.cuh"
 #include "kernels/cuda/softmax.cuh"
 
 namespace {
 
-constexpr int TURN = 1;          // named barriers, one for each warpgroup
-constexpr int EARLY_DONE = 5;    // and one after those
-constexpr uint32_t TWO = 0x4000; // the same bits in FP16 and BF16
+constexpr int TURN = 1;       // named barriers, one for each warpgroup
+constexpr int EARLY_DONE = 5; // and one after those
+
+// While the tensor cores run, a warp's exponential takes about 10.5 cycles, not 8, and so outlasts a score's products.
+// Two or three other instructions fit beside each. They must be spread out, as a dense run stalls the tensor cores.
+constexpr int CUBIC_EVERY = 3; // any more often, and there are too many instructions
+
 static_assert(HEAD_WIDTH == TILE_DEPTH && GROUP_QUERIES == MMA_ROWS);
 
 template <class Shape> struct shared_memory {
@@ -64,19 +69,6 @@ DEVICE void produce(shared_memory<Shape> &shared, const CUtensorMap &query_map, 
     }
 }
 
-// Each of four lanes has a quarter of four runs, and ends with one whole run.
-DEVICE void transpose_quad(uint32_t (&parts)[4]) {
-#pragma unroll
-    for (int distance = 1; distance <= 2; distance *= 2)
-#pragma unroll
-        for (int low = 0; low < 4; low++) {
-            if (low & distance) continue;
-            const bool upper = threadIdx.x & distance;
-            const uint32_t got = __shfl_xor_sync(ALL_LANES, upper ? parts[low] : parts[low + distance], distance);
-            parts[low] = upper ? got : parts[low], parts[low + distance] = upper ? parts[low + distance] : got;
-        }
-}
-
 template <class Shape> struct consumer {
     static constexpr int GROUPS = Shape::GROUPS, STEP_KEYS = Shape::STEP_KEYS;
 
@@ -93,7 +85,6 @@ template <class Shape> struct consumer {
 
     using step_scores = float[STEP_KEYS / 2];
     using step_weights = uint32_t[STEP_KEYS / 4];
-    using mixed_values = float[HEAD_WIDTH / 2 + 4]; // the last four are columns 64 to 71
 
     // The warpgroups issue their products in rotation, which staggers their exponentials.
     DEVICE void take_turn() const { meet(TURN + group, 2 * GROUP); }
@@ -119,31 +110,8 @@ template <class Shape> struct consumer {
         mma_commit();
     }
 
-    static DEVICE void mask(step_scores &scores, int valid_keys, float absent) {
-        if (valid_keys >= STEP_KEYS) return;
-#pragma unroll
-        for (int i = 0; i < STEP_KEYS / 2; i++)
-            if (i / 4 * 8 + i % 2 >= valid_keys - int(threadIdx.x % 4) * 2) scores[i] = absent;
-    }
-
     DEVICE void store(const mixed_values &mixed, unsigned first, int rows) const {
-#pragma unroll
-        for (int r = 0; r < 2; r++) {
-            const int row = threadIdx.x % GROUP / WARP * 16 + r * 8 + threadIdx.x % WARP / 4;
-            const float scale = 2 * fast_reciprocal(__shfl_sync(ALL_LANES, mixed[HEAD_WIDTH / 2 + 2 * r], 0, 4));
-#pragma unroll
-            for (int column = 0; column < HEAD_WIDTH; column += 32) {
-                uint32_t parts[4];
-#pragma unroll
-                for (int j = 0; j < 4; j++) {
-                    const int i = column / 2 + 4 * j + 2 * r;
-                    parts[j] = pack<half>(mixed[i] * scale, mixed[i + 1] * scale);
-                }
-                transpose_quad(parts);
-                half *to = out + (first + row * WIDTH + threadIdx.x % 4 * 8) + column;
-                store_if(row < rows, to, {parts[0], parts[1], parts[2], parts[3]});
-            }
-        }
+        store_mixed(out, first, mixed, threadIdx.x % GROUP / WARP * 16, rows);
     }
 
     DEVICE void await_task() {
@@ -174,7 +142,7 @@ template <class Shape> struct consumer {
             shared.keys.await_full(key_at);
             take_turn(), issue_scores(scores), issue_mix<T>(mixed, weights, previous, true);
             mma_await<1>(), pin(scores);
-            mask(scores, valid_keys, Softmax::ABSENT);
+            mask_scores(scores, valid_keys, Softmax::ABSENT);
             mma_await<0>(), pin(mixed);
             shared.keys.release(previous);
             first_of_task ? softmax.weigh_first(weights, scores) : softmax.weigh(weights, scores, mixed);
@@ -183,7 +151,7 @@ template <class Shape> struct consumer {
         shared.keys.await_full(key_at);
         take_turn(), issue_scores(scores), pass_turn();
         mma_await<0>(), pin(scores);
-        mask(scores, keys, Softmax::ABSENT), softmax.weigh_first(weights, scores);
+        mask_scores(scores, keys, Softmax::ABSENT), softmax.weigh_first(weights, scores);
         for (;;) {
 #pragma unroll 1
             for (int left = keys - STEP_KEYS; left > 0; left -= STEP_KEYS) step(left, false);
@@ -221,9 +189,9 @@ template <class Shape> struct consumer {
                 if (queries <= 0)
                     stand_by();
                 else if (takes_bounded_softmax(scores_are_bounded, keys))
-                    attend<bounded_softmax>();
+                    attend<bounded_softmax<CUBIC_EVERY>>();
                 else
-                    attend<general_softmax>();
+                    attend<general_softmax<>>();
             }
             if (--lists == 0) break;
             signal(EARLY_DONE, GROUPS * GROUP + WARP);

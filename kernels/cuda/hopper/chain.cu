@@ -8,7 +8,7 @@
 namespace {
 
 template <class Shape, int CLUSTER> tiled_product describe(const product &given, int rows, int strip_bytes) {
-    const auto &[weight, bias, outputs, inputs] = given.linear;
+    const auto &[weight, bias, rounded_bias, outputs, inputs] = given.linear;
     const int stored_halves = strip_bytes / sizeof(half);
     const auto in_map = [&](int box_rows) {
         return matrix_map(given.in, padded_rows(rows), given.linear.inputs, box_rows);
@@ -31,7 +31,7 @@ template <class Shape, int CLUSTER> tiled_product describe(const product &given,
         .layers = Shape::LAYERS,
         .count_to_start = 0,
         .count_to_finish = 0,
-        .fits_l2 = given.linear.bytes() < 24 << 20,
+        .fits_l2 = outputs * inputs * sizeof(half) < 24 << 20,
     };
 }
 

@@ -9,12 +9,9 @@
 #include "kernels/cuda/hopper/slab.cuh"
 #include "kernels/cuda/launchers.cuh"
 #include "kernels/cuda/rotary.cuh"
+#include "kernels/cuda/softmax.cuh"
 
 static_assert(STRIP == HEAD_WIDTH && STRIP == 2 * GATE_GROUP);
-
-// Equal rows, as in flat colour, would all be rounded with the same error, which attention's average would keep and
-// later steps magnify. So each row of an image gets its own 16 bits, spaced evenly by the golden ratio, to vary it.
-DEVICE int spread(const row_place &place) { return int(place.index * 0x9e3779b9u >> 16); }
 
 // The norm between two products. Its input is not yet divided by its RMS, and could leave FP16's range, so it is
 // multiplied by the inverse RMS that the row had at the norm before.
@@ -80,25 +77,17 @@ struct add_to_residual {
 struct rotate_heads {
     static constexpr int STRIP_BYTES = STRIP * sizeof(half);
     split_norm norm;
-    bool bounded; // this block's scores are; see attention.cuh
+    bool bounded; // this block's scores are; see softmax.cuh
 
     struct note {
         float factor;
-        int y, x, dither; // no dither if negative: v stays FP16
+        int y, x, dither;
     };
 
     DEVICE note make_note(int row, bool first_tile) const {
         const row_place place = norm.places[row];
-        const int dither = takes_bounded_softmax(bounded, place.image_rows) ? spread(place) : -1;
+        const int dither = v_dither(bounded, place);
         return {norm.factor(row, first_tile), place.y, place.x, dither};
-    }
-
-    // Rounds up past a threshold that differs from row to row.
-    static DEVICE uint4 to_bf16(const run<8> &v, int dither) {
-        const auto pair = [&](int i) {
-            return __byte_perm(__float_as_uint(v[i]) + dither, __float_as_uint(v[i + 1]) + dither, 0x7632);
-        };
-        return {pair(0), pair(2), pair(4), pair(6)};
     }
 
     template <int STRIPS> DEVICE void write(slab<STRIPS> &own, const note &noted) const {
@@ -113,15 +102,9 @@ struct rotate_heads {
                 const int part = STRIPS == 3 ? s : (own.column / STRIP + s) % 3;
                 run<8> &low = own.sums[r][2 * s], &high = own.sums[r][2 * s + 1];
                 own.add_bias(low, 2 * s, factor), own.add_bias(high, 2 * s + 1, factor);
-                if (part != PART_V) {
-                    const float *gain = own.gain + part * HEAD_WIDTH + own.offset(0),
-                                scale = head_inverse_rms(low, high);
-                    low *= run<8>::load(gain), high *= run<8>::load(gain + HEAD_WIDTH / 2);
-                    turn.apply(low, high, scale);
-                }
-                const bool dithered = part == PART_V && dither >= 0;
-                narrowed[s][0] = dithered ? to_bf16(low, dither) : low.to_halves();
-                narrowed[s][1] = dithered ? to_bf16(high, dither) : high.to_halves();
+                if (part != PART_V) turn.norm_and_rotate(low, high, own.gain + part * HEAD_WIDTH + own.offset(0));
+                narrowed[s][0] = part == PART_V ? narrow_v(low, dither) : low.to_halves();
+                narrowed[s][1] = part == PART_V ? narrow_v(high, dither) : high.to_halves();
             }
 #pragma unroll
             for (int c = 0; c < 2 * STRIPS; c++)

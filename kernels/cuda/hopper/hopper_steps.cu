@@ -7,11 +7,16 @@ namespace {
 
 class hopper_steps final : public tower_steps {
   public:
-    hopper_steps(const queue &on, bool bounded_softmax) : on(on), bounded_softmax(bounded_softmax) {}
+    hopper_steps(const queue &on, bool may_bound_scores) : on(on), may_bound_scores(may_bound_scores) {}
 
     void load(const model &source) override {
-        weights.load(source, true);
-        folded = fold_products(on, folded_memory, weights.downsample, weights.merger_projection);
+        weights.load(source, row_layout::wgmma);
+        const auto multiply = [&](float *sums, const half *in, const device_linear<half> &linear, int count) {
+            products.begin(OUT_WIDTH);
+            products.add(sums, in, linear, count, write_tokens{});
+            products.launch();
+        };
+        folded = fold_merger(on, folded_memory, weights, multiply);
     }
 
     attention_plan plan_attention(const packed_batch &next) const override {
@@ -70,12 +75,12 @@ class hopper_steps final : public tower_steps {
     void flush() override { products.launch(); }
 
   private:
-    bool is_bounded(int block) const { return bounded_softmax && weights.blocks[block].score_bound <= SCORE_BOUND; }
+    bool is_bounded(int block) const { return may_bound_scores && weights.blocks[block].scores_are_bounded; }
 
     // A token's input is four rows with four norms, which no factor on its sums could apply.
     void project_cells(const device_linear<half> &linear) {
         flush();
-        rms_norm(on, norm.input, x, weights.final_norm, rows);
+        rms_norm_cells(on, norm.input, x, weights.final_norm, tokens);
         products.add(y, norm.input, linear, tokens, write_tokens{});
     }
 
@@ -85,7 +90,7 @@ class hopper_steps final : public tower_steps {
     }
 
     const queue on;
-    const bool bounded_softmax;
+    const bool may_bound_scores;
     device_weights<half> weights;
     buffer folded_memory;
     device_linear<half> folded; // the downsampling and the merger's projection
@@ -101,6 +106,6 @@ class hopper_steps final : public tower_steps {
 
 } // namespace
 
-std::unique_ptr<tower_steps> make_hopper_steps(const queue &on, bool bounded_softmax) {
-    return std::make_unique<hopper_steps>(on, bounded_softmax);
+std::unique_ptr<tower_steps> make_hopper_steps(const queue &on, bool may_bound_scores) {
+    return std::make_unique<hopper_steps>(on, may_bound_scores);
 }

@@ -145,12 +145,6 @@ DEVICE int await_counts(const int *first, const int *second, int wanted) {
     return min(seen[0], seen[1]);
 }
 
-// Without a branch. One would hold later loads back, and make the compiler doubt that the warp stays together.
-DEVICE void store_if(bool wanted, half *to, uint4 pairs) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4}; }" ::"l"(to),
-                 "r"(pairs.x), "r"(pairs.y), "r"(pairs.z), "r"(pairs.w), "r"(int(wanted)));
-}
-
 DEVICE void load_bytes(void *to, const void *from, int bytes, barrier &done) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                      shared_address(to)),
