@@ -24,7 +24,7 @@ HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) openblas))
 LIBRARIES = -fopenmp $(shell pkg-config --libs $(PACKAGES)) -lm -ldl
 
-SOURCES = $(wildcard encoder/*.c encoder/*/*.c weights/*.c base/*.c kernels/cpu/*.c)
+SOURCES = $(wildcard encoder/*.c encoder/*/*.c encoder/*/*/*.c weights/*.c base/*.c kernels/cpu/*.c)
 TESTS = $(wildcard tests/test_*.c)
 
 ifeq ($(NVCC),)

@@ -1,6 +1,6 @@
 #include "encoder/engine.h"
 
-#include "encoder/output/messages.h"
+#include "base/messages.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // The formats' values, read back from what they write.
-#include "encoder/output/format.h"
+#include "encoder/formats/format.h"
 #include "tests/check.h"
 
 #include <float.h>

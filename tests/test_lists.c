@@ -1,7 +1,7 @@
 // Seeded properties of file lists, output names and manifests.
 #include "base/allocate.h"
-#include "encoder/batch/file_list.h"
-#include "encoder/batch/manifest.h"
+#include "encoder/sources/file_list.h"
+#include "encoder/store/ledger.h"
 #include "tests/check.h"
 
 #include <locale.h>

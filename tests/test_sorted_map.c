@@ -1,5 +1,5 @@
 // The map that spills to the disk, with so little memory that it has to.
-#include "encoder/batch/sorted_map.h"
+#include "base/sorted_map.h"
 #include "tests/check.h"
 
 #include <malloc.h>

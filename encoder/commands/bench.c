@@ -1,7 +1,7 @@
 // glmvis bench: the tower's time from pixels on the device to embeddings on the device.
 #include "encoder/commands/commands.h"
 #include "encoder/commands/shared_options.h"
-#include "encoder/output/record.h"
+#include "encoder/formats/record.h"
 #include "encoder/workload.h"
 
 #include <cjson/cJSON.h>

@@ -1,7 +1,7 @@
 // The commands. Each takes its own name as argv[0] and returns the exit status.
 #pragma once
+#include "base/messages.h"
 #include "encoder/commands/options.h"
-#include "encoder/output/messages.h"
 
 enum {
     EXIT_INPUT_FAILED = 1, // or `compare` found a difference

@@ -2,11 +2,11 @@
 #include "base/allocate.h"
 #include "base/containers.h"
 #include "base/mapping.h"
-#include "encoder/batch/input.h"
 #include "encoder/commands/commands.h"
 #include "encoder/commands/shared_options.h"
 #include "encoder/compare/listing.h"
 #include "encoder/compare/report.h"
+#include "encoder/sources/input.h"
 #include "encoder/view/map.h"
 
 #include <math.h>

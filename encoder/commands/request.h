@@ -1,8 +1,8 @@
 // What to encode and in what form: the options that `encode` takes, and `info` to say what it would give.
 #pragma once
-#include "encoder/batch/inputs.h"
 #include "encoder/commands/shared_options.h"
-#include "encoder/output/format.h"
+#include "encoder/formats/format.h"
+#include "encoder/sources/inputs.h"
 #include "encoder/video/sampling.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 // How far one array is from another, as a whole and row by row.
 #pragma once
-#include "encoder/compare/array.h"
+#include "encoder/formats/array.h"
 
 typedef struct {
     double relative_l2; // |candidate - golden| / |golden|

@@ -3,7 +3,7 @@
 
 #include "base/allocate.h"
 #include "base/containers.h"
-#include "encoder/batch/manifest_reader.h"
+#include "encoder/store/manifest.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

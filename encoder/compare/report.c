@@ -2,8 +2,8 @@
 #include "encoder/compare/report.h"
 
 #include "base/allocate.h"
-#include "encoder/output/messages.h"
-#include "encoder/output/record.h"
+#include "base/messages.h"
+#include "encoder/formats/record.h"
 #include "encoder/view/map.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #include "encoder/view/map.h"
 
 #include "base/staged_file.h"
-#include "encoder/batch/input.h"
+#include "encoder/sources/input.h"
 
 #include <stb/stb_image_write.h>
 #include <stdlib.h>

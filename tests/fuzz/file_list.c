@@ -1,6 +1,6 @@
 // Any bytes as a list of paths. The first byte chooses the separator.
-#include "encoder/batch/file_list.h"
-#include "encoder/batch/input.h"
+#include "encoder/sources/file_list.h"
+#include "encoder/sources/input.h"
 
 #include <locale.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Any bytes as a manifest: it is vetted, opened, searched, added to and compacted, as in a run that resumes.
-#include "encoder/batch/manifest.h"
 #include "base/allocate.h"
+#include "encoder/store/ledger.h"
 
 #include <string.h>
 #include <unistd.h>

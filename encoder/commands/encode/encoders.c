@@ -1,0 +1,129 @@
+// The pipeline's second stage: packs decoded pieces into batches by their tokens, and runs the tower on them.
+#include "encoder/commands/encode/queue.h"
+
+#include "base/allocate.h"
+
+enum {
+    MAX_BATCH_PIECES = 1024,
+    // The values of the batches in hand take 16 kB a token. A single image past this goes alone.
+    MAX_BATCHED_TOKENS = 65536,
+    PATCHES_BATCH_TOKENS = 512,
+};
+
+typedef struct {
+    piece *pieces[MAX_BATCH_PIECES];
+    int count, tokens;
+    bool partial_means;
+    batch_buffer buffer;
+} batch;
+
+// Looks at the decoded pieces at the front. Returns whether they should go now: either no more can join them, or the
+// device has nothing else to do.
+static bool gather(batch *next, const pipeline *self, int batch_tokens) {
+    next->count = next->tokens = 0;
+    bool full = false;
+    piece *part = self->unbatched;
+    for (; part && part->state == PIECE_DECODED; part = TAILQ_NEXT(part, link)) {
+        const bool partial = is_partial_mean(part, self->options.how);
+        full = next->count > 0 && (next->count == MAX_BATCH_PIECES || next->tokens + part->tokens > batch_tokens ||
+                                   partial != next->partial_means);
+        if (full) break;
+        next->pieces[next->count++] = part;
+        next->tokens += part->tokens;
+        next->partial_means = partial;
+    }
+    full |= next->tokens >= batch_tokens || (!part && self->decoders == 0);
+    const bool fits = self->batched_tokens == 0 || self->batched_tokens + next->tokens <= MAX_BATCHED_TOKENS;
+    return next->count > 0 && fits && (full || self->computing == 0) && !self->outcome.stopped;
+}
+
+static void take(batch *next, pipeline *self, int batch_tokens) {
+    pthread_mutex_lock(&self->lock);
+    while (!gather(next, self, batch_tokens)) pthread_cond_wait(&self->may_encode, &self->lock);
+    self->unbatched = TAILQ_NEXT(next->pieces[next->count - 1], link);
+    self->unbatched_tokens -= next->tokens;
+    self->batched_tokens += next->tokens;
+    self->computing++;
+    next->buffer = self->idle_count ? self->idle[--self->idle_count] : (batch_buffer){0};
+    pthread_cond_broadcast(&self->may_join);
+    pthread_cond_signal(&self->may_encode); // there may be another batch behind this one
+    pthread_mutex_unlock(&self->lock);
+}
+
+// As tower_encode, for the patches stage.
+static bool cut_patches(batch *work, embedding *results, const canvas *canvases, int count, value_type type,
+                        failure *why) {
+    enum { TOKEN_VALUES = CELL_PATCHES * PATCH_VALUES };
+    // Narrowed values lie behind the float32 ones.
+    const size_t total = (size_t)work->tokens * TOKEN_VALUES;
+    free(work->buffer.patches);
+    work->buffer.patches = malloc(total * sizeof(float) + (type == TYPE_F32 ? 0 : values_bytes(type, total)));
+    if (!work->buffer.patches) return fail(why, "out of memory; lower --max-tokens");
+    float *wide = (float *)work->buffer.patches;
+    char *stored = (char *)(type == TYPE_F32 ? wide : wide + total);
+    for (int i = 0; i < count; i++) {
+        const int rows = canvases[i].width / PATCH * (canvases[i].height / PATCH);
+        const size_t values = (size_t)rows * PATCH_VALUES;
+        canvas_to_patches(wide, &canvases[i]);
+        if (type != TYPE_F32) values_narrow(stored, type, wide, values);
+        results[i] = (embedding){stored, rows, PATCH_VALUES, true, false};
+        wide += values, stored += values_bytes(type, values);
+    }
+    return true;
+}
+
+static bool compute(batch *work, tower *device, const settings *how, failure *why) {
+    canvas canvases[MAX_BATCH_PIECES];
+    embedding results[MAX_BATCH_PIECES];
+    int count = 0;
+    for (int i = 0; i < work->count; i++)
+        if (!work->pieces[i]->error) canvases[count++] = work->pieces[i]->pixels;
+    if (count == 0) return true;
+
+    if (device && !work->buffer.job && !(work->buffer.job = tower_job_open(device, why))) return false;
+    const output_form form = work->partial_means ? (output_form){.pool = true, .type = TYPE_F32} : how->form;
+    if (!(device ? tower_encode(work->buffer.job, results, canvases, count, how->stop, &form, why)
+                 : cut_patches(work, results, canvases, count, form.type, why)))
+        return false;
+
+    for (int i = 0, next = 0; i < work->count; i++) {
+        if (work->pieces[i]->error) continue;
+        work->pieces[i]->values = results[next++];
+        canvas_free(&work->pieces[i]->pixels);
+    }
+    return true;
+}
+
+// The writers take the values straight from the batch's buffer, so it is not free until they are done.
+static void deliver(batch *work, pipeline *self) {
+    int unwritten = work->count;
+    pthread_mutex_lock(&self->lock);
+    self->computing--;
+    for (int i = 0; i < work->count; i++) {
+        self->granted_bytes -= work->pieces[i]->granted_bytes;
+        work->pieces[i]->unwritten = &unwritten;
+        work->pieces[i]->state = PIECE_ENCODED;
+    }
+    pthread_cond_signal(&self->may_encode);
+    pthread_cond_broadcast(&self->may_write);
+    pthread_cond_broadcast(&self->may_join);
+    while (unwritten > 0) pthread_cond_wait(&self->batch_written, &self->lock);
+    self->batched_tokens -= work->tokens;
+    self->idle[self->idle_count++] = work->buffer;
+    pthread_mutex_unlock(&self->lock);
+}
+
+void *run_encoder(void *shared) {
+    pipeline *self = shared;
+    engine *motor = self->options.motor;
+    failure why;
+    tower *device = motor ? engine_tower(motor, &why) : NULL;
+    if (motor && !device) return pipeline_stop(self, &why), NULL;
+    const int batch_tokens = device ? tower_backend(device)->batch_tokens : PATCHES_BATCH_TOKENS;
+    for (batch work = {0};; deliver(&work, self)) {
+        take(&work, self, batch_tokens);
+        if (compute(&work, device, self->options.how, &why)) continue;
+        tower_job_close(work.buffer.job);
+        return pipeline_stop(self, &why), NULL;
+    }
+}

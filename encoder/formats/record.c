@@ -1,0 +1,150 @@
+#include "encoder/formats/record.h"
+
+#include "base/allocate.h"
+#include "encoder/version.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <wchar.h>
+
+size_t described_tokens(const description *what) {
+    return (size_t)what->grid[0] * what->grid[1] * what->grid[2] / CELL_PATCHES;
+}
+
+int stage_columns(stage stop) {
+    return stop.kind >= STAGE_DOWNSAMPLE ? OUT_WIDTH : stop.kind == STAGE_PATCHES ? PATCH_VALUES : WIDTH;
+}
+
+void describe_video(description *what, const char *path, const video_plan *plan, const settings *how) {
+    *what = (description){.path = path,
+                          .width = plan->width,
+                          .height = plan->height,
+                          .grid = {plan->pairs, plan->canvas_height / PATCH, plan->canvas_width / PATCH},
+                          .columns = stage_columns(how->stop)};
+    what->rows = how->form.pool ? 1 : described_tokens(what) * (how->stop.kind >= STAGE_DOWNSAMPLE ? 1 : CELL_PATCHES);
+}
+
+void describe_image(description *what, const char *path, const image_plan *plan, const settings *how) {
+    const video_plan one_pair = {plan->width, plan->height, plan->canvas_width, plan->canvas_height, .pairs = 1};
+    describe_video(what, path, &one_pair, how);
+}
+
+size_t stored_row_bytes(const settings *how, int columns) {
+    return values_bytes(how->form.type, (size_t)columns * MAX(how->streams, 1));
+}
+
+int stored_shape(size_t shape[3], const description *what, const settings *how) {
+    int count = 0;
+    shape[count++] = what->rows;
+    if (how->streams) shape[count++] = how->streams;
+    shape[count++] = what->columns;
+    return count;
+}
+
+static void add_budget(cJSON *object, const image_options *image) {
+    char colour[8];
+    snprintf(colour, sizeof colour, "%02x%02x%02x", image->colour[0], image->colour[1], image->colour[2]);
+    const char *backgrounds[] = {[BACKGROUND_AUTO] = "auto", [BACKGROUND_COLOUR] = colour, [BACKGROUND_DROP] = "drop"};
+    cJSON_AddNumberToObject(object, "min_tokens", image->min_tokens);
+    cJSON_AddNumberToObject(object, "max_tokens", image->max_tokens);
+    cJSON_AddStringToObject(object, "background", backgrounds[image->background]);
+}
+
+static void add_common_settings(cJSON *object, const settings *how) {
+    static const char *const stages[] = {"patches", "embed", "block", "downsample", "output"};
+    static const char *const types[] = {[TYPE_F32] = "f32", [TYPE_F16] = "f16", [TYPE_BF16] = "bf16"};
+    char block[32];
+    snprintf(block, sizeof block, "block:%d", how->stop.block);
+    cJSON_AddNumberToObject(object, "format_version", FORMAT_VERSION);
+    cJSON_AddStringToObject(object, "stage", how->stop.kind == STAGE_BLOCK ? block : stages[how->stop.kind]);
+    if (how->fingerprint) {
+        cJSON_AddStringToObject(object, "weights", how->fingerprint);
+        cJSON_AddBoolToObject(object, "stand_in", how->stand_in);
+        cJSON_AddStringToObject(object, "backend", how->backend);
+        cJSON_AddStringToObject(object, "precision", how->arithmetic == PRECISION_HALF ? "half" : "exact");
+    }
+    cJSON_AddStringToObject(object, "dtype", types[how->form.type]);
+    cJSON_AddStringToObject(object, "pool", how->form.pool ? "mean" : "none");
+    cJSON_AddBoolToObject(object, "normalize", how->form.normalize);
+    cJSON_AddNumberToObject(object, "streams", how->streams);
+}
+
+void json_add_settings(cJSON *object, const settings *how) {
+    add_common_settings(object, how);
+    add_budget(object, &how->image);
+}
+
+void json_add_sampling(cJSON *object, const video_options *options) {
+    add_budget(object, &options->image);
+    cJSON_AddNumberToObject(object, "fps", options->fps);
+    cJSON_AddNumberToObject(object, "max_frames", options->max_frames);
+}
+
+void json_add_description(cJSON *object, const description *what, const settings *how) {
+    if (what->path) {
+        json_add_name(object, "path", what->path);
+        cJSON_AddNumberToObject(object, "width", what->width);
+        cJSON_AddNumberToObject(object, "height", what->height);
+        cJSON_AddItemToObject(object, "grid_thw", cJSON_CreateIntArray(what->grid, 3));
+    }
+    size_t shape[3];
+    cJSON *dimensions = cJSON_AddArrayToObject(object, "shape");
+    for (int i = 0, count = stored_shape(shape, what, how); i < count; i++)
+        cJSON_AddItemToArray(dimensions, cJSON_CreateNumber((double)shape[i]));
+    if (what->times) cJSON_AddItemToObject(object, "times", cJSON_CreateDoubleArray(what->times, what->grid[0]));
+}
+
+cJSON *json_of_record(const description *what, const settings *how) {
+    cJSON *object = cJSON_CreateObject();
+    json_add_description(object, what, how);
+    if (what->times)
+        add_common_settings(object, how), json_add_sampling(object, &how->video);
+    else
+        json_add_settings(object, how);
+    return object;
+}
+
+void json_add_name(cJSON *object, const char *key, const char *name) {
+    const size_t size = strlen(name);
+    char *text = allocate(3 * size + 1), *out = text;
+    for (size_t at = 0; at < size;) {
+        wchar_t code;
+        const long length = (long)mbrtowc(&code, name + at, size - at, &(mbstate_t){0});
+        const bool valid = length > 0 && code <= 0x10ffff;
+        out = valid ? mempcpy(out, name + at, length) : stpcpy(out, "\ufffd");
+        at += valid ? length : 1;
+    }
+    cJSON_AddStringToObject(object, key, text);
+    if (out != text + size) {
+        for (size_t at = 0; at < size; at++) snprintf(text + 2 * at, 3, "%02x", (unsigned char)name[at]);
+        char *hex_key = format_text("%s_hex", key);
+        cJSON_AddStringToObject(object, hex_key, text);
+        free(hex_key);
+    }
+    free(text);
+}
+
+char *json_get_name(const cJSON *object, const char *key) {
+    char hex_key[64];
+    snprintf(hex_key, sizeof hex_key, "%s_hex", key);
+    const char *hex = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, hex_key));
+    if (!hex) return copy_text(cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key)));
+    const size_t size = strlen(hex) / 2;
+    char *name = allocate(size + 1);
+    for (size_t at = 0; at < size; at++) name[at] = (char)strtol((char[]){hex[2 * at], hex[2 * at + 1], 0}, NULL, 16);
+    return name;
+}
+
+char *json_line(cJSON *object) {
+    char *text = allocated(cJSON_PrintUnformatted(object)), *line = format_text("%s\n", text);
+    cJSON_Delete(object);
+    free(text);
+    return line;
+}
+
+void json_print(cJSON *object) {
+    char *line = json_line(object);
+    fputs(line, stdout);
+    free(line);
+}
