@@ -1,4 +1,6 @@
 // The table of commands.
+#include "base/mapping.h"
+#include "base/threads.h"
 #include "encoder/commands/commands.h"
 #include "encoder/version.h"
 
@@ -65,6 +67,8 @@ int main(int argc, char **argv) {
         if (fcntl(standard, F_GETFD) < 0) open("/dev/null", O_RDONLY);
     setlocale(LC_CTYPE, "C.UTF-8"); // names are read as UTF-8, whatever the user's locale
     signal(SIGXFSZ, SIG_IGN);       // a file past `ulimit -f` then fails like any other write
+    mapping_catch_faults();
+    threads_follow_quota();
     const int status = run(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;
     say("standard output: %s", strerror(errno));

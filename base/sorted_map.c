@@ -42,13 +42,15 @@ sorted_map *map_open(size_t record_bytes, size_t memory_bytes) {
     free(setup);
     self->put = prepare(self, "REPLACE INTO map VALUES (?, ?, ?)");
     self->get = prepare(self, "SELECT record, text FROM map WHERE key = ?");
-    self->walk = prepare(self, "SELECT record, text FROM map WHERE key > ? ORDER BY key");
+    self->walk = prepare(self, "SELECT record, text, key FROM map WHERE key > ? ORDER BY key");
     return self;
 }
 
 void map_close(sorted_map *self) {
     if (!self) return;
-    sqlite3_finalize(self->put), sqlite3_finalize(self->get), sqlite3_finalize(self->walk);
+    sqlite3_finalize(self->put);
+    sqlite3_finalize(self->get);
+    sqlite3_finalize(self->walk);
     sqlite3_close(self->database);
     free(self);
 }
@@ -87,8 +89,10 @@ const char *map_next(sorted_map *self, void *record) {
     return text;
 }
 
+const char *map_key(sorted_map *self) { return allocated((void *)sqlite3_column_text(self->walk, 2)); }
+
 number_key key_of(unsigned long long number) {
-    number_key key;
-    snprintf(key.text, sizeof key.text, "%016llx", number);
+    number_key key = {0};
+    for (int digit = 15; digit >= 0; digit--, number >>= 4) key.text[digit] = "0123456789abcdef"[number & 15];
     return key;
 }

@@ -2,7 +2,7 @@
 // memory up to a fixed size, and beyond that spills to an unlinked file in the temporary folder.
 //
 // If that file cannot be written nothing can go on, so the process ends with status 2, as for lack of memory. Every
-// destination survives being killed, so nothing is lost.
+// store survives being killed, so nothing is lost.
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,6 +27,8 @@ const char *map_get(sorted_map *self, const char *key, void *record);
 void map_seek(sorted_map *self, const char *key);
 // As map_get, for the walk's next entry.
 const char *map_next(sorted_map *self, void *record);
+// The key of the entry that map_next gave last.
+const char *map_key(sorted_map *self);
 
 // A key that sorts as the number does. Use it in place: map_put(self, key_of(n).text, ...).
 typedef struct {

@@ -1,9 +1,10 @@
 #include "encoder/engine.h"
 
 #include "base/messages.h"
+#include "base/threads.h"
 
-#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef enum { NOTHING_YET, WEIGHTS_TRIED, DEVICE_TRIED, LOAD_TRIED } milestone;
 
@@ -39,7 +40,8 @@ static void *start_device(void *argument) {
     const bool usable = self->device && self->source;
     if (usable && self->why.text[0]) say("running on the CPU: %s", self->why.text);
     reach(self, DEVICE_TRIED);
-    self->loaded = usable && tower_load(self->device, weights_model(self->source), &self->why);
+    self->loaded = usable && tower_load(self->device, weights_model(self->source), &self->why) &&
+                   weights_are_intact(self->source, &self->why);
     reach(self, LOAD_TRIED);
     return NULL;
 }
@@ -48,8 +50,10 @@ engine *engine_start(const engine_options *options, failure *why) {
     engine *self = malloc(sizeof *self);
     if (!self) return fail(why, "out of memory"), NULL;
     *self = (engine){.options = options->tower, .lock = PTHREAD_MUTEX_INITIALIZER, .moved = PTHREAD_COND_INITIALIZER};
-    if (pthread_create(&self->starter, NULL, start_device, self))
-        return free(self), fail(why, "cannot start a thread; raise the limit on processes (ulimit -u)"), NULL;
+    if (!thread_start(&self->starter, start_device, self, why)) {
+        free(self);
+        return NULL;
+    }
     self->source = weights_open(options->model, why);
     if (self->source && options->uses_default_budget && !weights_check_default_budget(self->source, why))
         weights_close(self->source), self->source = NULL;
@@ -80,4 +84,9 @@ tower *engine_tower(engine *self, failure *why) {
     await(self, LOAD_TRIED);
     if (!self->loaded) return *why = self->why, NULL;
     return self->device;
+}
+
+bool engine_vouch(engine *self, failure *why) {
+    // A card has a copy of its own, which was checked when it was made.
+    return strcmp(tower_backend(self->device)->kind, "cpu") != 0 || weights_are_intact(self->source, why);
 }

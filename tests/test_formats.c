@@ -15,9 +15,9 @@ static float values[COUNT];
 
 // Writes the rows in two parts, as a video's are, and returns the file's bytes with a NUL after them.
 static char *written(const format *kind, const settings *how, size_t rows, size_t *size) {
-    const description what = {.path = "a.png", .grid = {1, 2, 2}, .rows = rows, .columns = OUT_WIDTH};
+    const description what = {.path = "a.png", .grid = {1, 2, 2}, .rows = rows, .columns = OUT_WIDTH, .images = 1};
     FILE *file = tmpfile();
-    output out = {kind, how, &what, fileno(file), "a file", 0, 0};
+    output out = {kind, how, &what, fileno(file), "a file", .start = AT_POSITION};
     failure why;
     const bool complete = output_begin(&out, &why) && output_rows(&out, values, 1, &why) &&
                           output_rows(&out, values + OUT_WIDTH, rows - 1, &why) && output_end(&out, NULL, &why);

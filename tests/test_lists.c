@@ -1,5 +1,6 @@
 // Seeded properties of file lists, output names and manifests.
 #include "base/allocate.h"
+#include "base/paths.h"
 #include "encoder/sources/file_list.h"
 #include "encoder/store/ledger.h"
 #include "tests/check.h"
@@ -72,48 +73,61 @@ TEST(shards_keep_their_members_from_release_to_release) {
     CHECK(shard_includes((shard){541, 1000}, "a/b.jpg") && shard_includes((shard){210, 1000}, "000123.png"), "moved");
 }
 
+static void file_by_name(void *entries, const manifest_entry *entry) {
+    ledger_slot slot;
+    ledger_get(entries, entry->name, &slot);
+    ledger_index(entries, entry->name, entry, &slot, NULL);
+}
+
+static ledger *load(const char *path, const cJSON *header) {
+    failure why;
+    ledger *entries = ledger_open(path, header, NULL, &why);
+    if (!entries || !ledger_load(entries, file_by_name, entries, &why)) abort();
+    return entries;
+}
+
 // Writes entries under names that repeat, and notes where each line ends. An entry's size is its number.
 static bool write_manifest(const char *path, const cJSON *header, char *names[NAMES], long ends[NAMES]) {
-    failure why;
-    manifest *written = manifest_open(path, header, &why);
-    bool complete = written;
+    ledger *written = load(path, header);
     for (int i = 0; i < NAMES; i++) {
         char name[NAME_BYTES];
         random_name(name, true);
         names[i] = i > 0 && random_bits() % 3 == 0 ? copy_text(names[random_bits() % i]) : contained_name(name);
         const input item = {.path = names[i], .name = names[i], .seen = {i, INT64_MAX - i}};
-        line_place place = {0};
-        complete = complete && manifest_append(written, names[i], manifest_line(&item, NULL, name, &how), &place, &why);
-        ends[i] = place.offset + place.length;
+        ledger_slot slot = {0};
+        ledger_append(written, manifest_line(&item, NULL, name, &how), &slot);
+        ends[i] = slot.line.offset + slot.line.length;
     }
-    if (written) manifest_close(written);
+    const bool complete = ledger_write(written, &(failure){{0}});
+    ledger_close(written);
     return complete;
 }
 
 // Whether each name has its last entry among the first `whole`, and no other.
 static bool holds_last_entries(const char *path, const cJSON *header, char *const names[NAMES], int whole) {
-    failure why;
-    manifest *opened = manifest_open(path, header, &why);
-    bool holds = opened;
+    ledger *opened = load(path, header);
+    bool holds = true;
     for (int i = 0; holds && i < NAMES; i++) {
         int last = whole - 1;
         while (last >= 0 && strcmp(names[last], names[i]) != 0) last--;
         manifest_entry entry = {0};
+        ledger_slot slot;
+        ledger_get(opened, names[i], &slot);
         holds =
-            manifest_find(opened, names[i], &entry)
+            ledger_read(opened, slot.line, &entry)
                 ? entry.seen.size == last && entry.seen.modified_ns == INT64_MAX - last && !strcmp(entry.name, names[i])
                 : last < 0;
         manifest_entry_free(&entry);
     }
-    holds = holds && manifest_compact(opened, &why);
-    if (opened) manifest_close(opened);
+    holds = holds && ledger_compact(opened, &(failure){{0}});
+    ledger_close(opened);
     return holds;
 }
 
 TEST(a_manifest_cut_anywhere_keeps_its_whole_entries) {
     setlocale(LC_CTYPE, "C.UTF-8");
     for (int round = 0; round < ROUNDS; round++) {
-        char path[] = "/tmp/glmvis-manifest-XXXXXX", *names[NAMES];
+        char path[] = "/dev/shm/glmvis-manifest-XXXXXX", *names[NAMES];
         long ends[NAMES];
         close(mkstemp(path));
         cJSON *header = manifest_header(&npy_format, &how);
@@ -123,7 +137,8 @@ TEST(a_manifest_cut_anywhere_keeps_its_whole_entries) {
         for (int pass = 0; pass < 2; pass++) // the second sees it compacted
             right = right && holds_last_entries(path, header, names, whole);
         for (int i = 0; i < NAMES; i++) free(names[i]);
-        cJSON_Delete(header), unlink(path);
+        cJSON_Delete(header);
+        unlink(path);
         CHECK(right, "round %d", round);
     }
 }
@@ -133,7 +148,8 @@ TEST(a_manifest_cannot_name_a_file_outside_its_folder) {
                                  "\"name\":\"a\",\"name_hex\":\"2e2e2f61\""};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         char line[128];
-        const int length = snprintf(line, sizeof line, "{%s,\"source\":\"/a\",\"outcome\":\"done\"}\n", names[i]);
+        const int length =
+            snprintf(line, sizeof line, "{%s,\"path\":\"a\",\"source\":\"/a\",\"outcome\":\"done\"}\n", names[i]);
         manifest_entry entry;
         const bool taken = manifest_entry_parse(&entry, line, (line_place){0, length});
         manifest_entry_free(&entry);

@@ -1,5 +1,6 @@
 #include "weights/checkpoint.h"
 
+#include "base/files.h"
 #include "base/mapping.h"
 #include "weights/table.h"
 
@@ -27,16 +28,27 @@ bool checkpoint_read_json(cJSON **out, const char *folder, const char *name, fai
     return fail(why, "%s: this is not a JSON object in UTF-8; repair it, or download it again", path.text);
 }
 
+enum { SETTINGS_FILES = 3 };
+static const char *const file_names[] = {"config.json", "processor_config.json", "preprocessor_config.json",
+                                         INDEX_FILE};
+
+bool checkpoint_reads(const char *folder, const char *folder_of_path, const char *path) {
+    for (size_t i = 0; i < sizeof file_names / sizeof *file_names; i++)
+        if (same_file_at(path_in(folder, file_names[i]).text, path) ||
+            (same_file_at(folder, folder_of_path) && !strcmp(basename(path), file_names[i])))
+            return true;
+    return false;
+}
+
 bool checkpoint_check_settings(const char *folder, stated_settings *stated, failure *why) {
-    static const char *const names[] = {"config.json", "processor_config.json", "preprocessor_config.json"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0; i < SETTINGS_FILES; i++) {
         cJSON *config;
-        if (!checkpoint_read_json(&config, folder, names[i], why)) return false;
+        if (!checkpoint_read_json(&config, folder, file_names[i], why)) return false;
         const bool accepted =
             i == 0 ? settings_check_config(config, stated, why) : settings_check_processor(config, stated, why);
         stated->stand_in |= cJSON_HasObjectItem(config, STAND_IN_KEY);
         cJSON_Delete(config);
-        if (!accepted) return fail(why, "%s: %s", path_in(folder, names[i]).text, why->text);
+        if (!accepted) return fail(why, "%s: %s", path_in(folder, file_names[i]).text, why->text);
     }
     return true;
 }

@@ -17,6 +17,9 @@ file_path path_in(const char *folder, const char *name);
 // Sets *out to the parsed object, or to NULL if there is no such file. The failure names the file.
 bool checkpoint_read_json(cJSON **out, const char *folder, const char *name, failure *why);
 
+// Whether `path` is the folder's index or one of its settings files, or would become one.
+bool checkpoint_reads(const char *folder, const char *folder_of_path, const char *path);
+
 // Checks whichever settings files the folder has.
 bool checkpoint_check_settings(const char *folder, stated_settings *stated, failure *why);
 

@@ -43,7 +43,9 @@ bool digest_file(digest *out, const char *path, const digest *like, failure *why
                         api.EVP_DigestUpdate(state, file.bytes, file.size) &&
                         api.EVP_DigestFinal(state, hash, &hash_bytes);
     api.EVP_MD_CTX_free(state);
+    const bool intact = mapping_is_intact(&file, why);
     mapping_close(&file);
+    if (!intact) return fail(why, "%s: %s", path, why->text);
     for (size_t i = 0; i < hash_bytes; i++) snprintf(out->hex + 2 * i, 3, "%02x", hash[i]);
     return hashed || fail(why, "%s: OpenSSL could not hash it; check OpenSSL's configuration", path);
 }

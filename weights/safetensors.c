@@ -1,11 +1,17 @@
 // The header of a safetensors file: its length in 8 bytes, then a JSON object of tensors by name.
 #include "weights/container.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include "base/allocate.h"
+
 #include <string.h>
+#include <sys/param.h>
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 }; // the format's own limit
+
+const char *safetensors_type_name(value_type type) {
+    static const char *const names[] = {[TYPE_F32] = "F32", [TYPE_F16] = "F16", [TYPE_BF16] = "BF16"};
+    return names[type];
+}
 
 static uint64_t header_length(const uint8_t *file) {
     uint64_t length;
@@ -26,7 +32,6 @@ static int read_integers(int64_t *out, const cJSON *array, int most) {
 }
 
 static bool read_tensor(stored_tensor *stored, const cJSON *item) {
-    static const char *const type_names[] = {[TYPE_F32] = "F32", [TYPE_F16] = "F16", [TYPE_BF16] = "BF16"};
     const char *type_name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(item, "dtype"));
     int64_t span[2];
     stored->shape.rank = read_integers(stored->shape.sides, cJSON_GetObjectItemCaseSensitive(item, "shape"), MAX_RANK);
@@ -37,8 +42,11 @@ static bool read_tensor(stored_tensor *stored, const cJSON *item) {
     snprintf(stored->type_name, sizeof stored->type_name, "%s", type_name);
     stored->offset = span[0];
     stored->bytes = span[1] - span[0];
-    for (value_type type = TYPE_F32; type <= TYPE_BF16; type++)
-        if (strcmp(type_name, type_names[type]) == 0) stored->readable = true, stored->type = type;
+    for (value_type type = TYPE_F32; type <= TYPE_BF16; type++) {
+        if (strcmp(type_name, safetensors_type_name(type)) != 0) continue;
+        stored->readable = true;
+        stored->type = type;
+    }
     return true;
 }
 
@@ -71,4 +79,31 @@ bool safetensors_lacks_tower(const uint8_t *file, size_t size) {
     if (size < LENGTH_BYTES || header_length(file) > size - LENGTH_BYTES) return false;
     // Every prefix of the tower, "visual" or "vision", has these letters.
     return !memmem(file + LENGTH_BYTES, header_length(file), "vis", 3);
+}
+
+safetensors_layout safetensors_start(void) {
+    cJSON *header = allocated(cJSON_CreateObject());
+    return (safetensors_layout){header, cJSON_AddObjectToObject(header, "__metadata__"), 0};
+}
+
+void safetensors_add(safetensors_layout *self, const char *name, const char *type_name, const tensor_shape *shape,
+                     size_t bytes) {
+    cJSON *entry = cJSON_AddObjectToObject(self->header, name);
+    cJSON_AddStringToObject(entry, "dtype", type_name);
+    cJSON *sides = cJSON_AddArrayToObject(entry, "shape");
+    for (int i = 0; i < shape->rank; i++) cJSON_AddItemToArray(sides, cJSON_CreateNumber((double)shape->sides[i]));
+    const double range[] = {(double)self->data_bytes, (double)(self->data_bytes + bytes)};
+    cJSON_AddItemToObject(entry, "data_offsets", cJSON_CreateDoubleArray(range, 2));
+    self->data_bytes += bytes;
+}
+
+char *safetensors_finish(size_t *size, safetensors_layout *self, size_t unit) {
+    char *text = allocated(cJSON_PrintUnformatted(self->header));
+    cJSON_Delete(self->header);
+    *size = roundup(LENGTH_BYTES + strlen(text), unit);
+    const uint64_t length = *size - LENGTH_BYTES;
+    char *bytes = memset(allocate(*size), ' ', *size);
+    memcpy(mempcpy(bytes, &length, LENGTH_BYTES), text, strlen(text));
+    free(text);
+    return bytes;
 }

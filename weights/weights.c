@@ -2,6 +2,7 @@
 #include "weights/weights.h"
 
 #include "base/allocate.h"
+#include "base/files.h"
 #include "base/mapping.h"
 #include "weights/assemble.h"
 #include "weights/cache.h"
@@ -34,6 +35,7 @@ struct weights {
     stated_settings stated;
     pthread_mutex_t hashing;
     char fingerprint[17];
+    uint64_t hashed_at; // the files' change_mark when the fingerprint was last found right
 };
 
 // aria2 gives a download its full size at once, so only its control file tells that parts are still zeros.
@@ -225,10 +227,47 @@ bool weights_check_default_budget(const weights *self, failure *why) {
                                                  self->path, self->stated.other_budget);
 }
 
+static uint64_t change_mark(const weights *self) {
+    uint64_t mark = 0;
+    for (const weight_file *file = self->files; file; file = file->next) mark += mapping_changed_ns(&file->bytes);
+    return mark;
+}
+
 const char *weights_fingerprint(weights *self) {
     pthread_mutex_lock(&self->hashing);
-    if (!self->fingerprint[0])
+    if (!self->fingerprint[0]) {
+        self->hashed_at = change_mark(self);
         snprintf(self->fingerprint, sizeof self->fingerprint, "%016" PRIx64, fingerprint_of(&self->parts.tower));
+    }
     pthread_mutex_unlock(&self->hashing);
     return self->fingerprint;
+}
+
+// A chmod or a rename moves the mark as a write does, and only the values can tell them apart.
+static bool has_its_fingerprint(weights *self) {
+    pthread_mutex_lock(&self->hashing);
+    const uint64_t mark = change_mark(self);
+    const bool has = !self->fingerprint[0] || mark == self->hashed_at ||
+                     fingerprint_of(&self->parts.tower) == strtoull(self->fingerprint, NULL, 16);
+    if (has) self->hashed_at = mark;
+    pthread_mutex_unlock(&self->hashing);
+    return has;
+}
+
+bool weights_are_intact(weights *self, failure *why) {
+    for (const weight_file *file = self->files; file; file = file->next)
+        if (!mapping_is_intact(&file->bytes, why)) return fail(why, "%s: %s", file->path, why->text);
+    return has_its_fingerprint(self) || fail(why, "%s: the weights changed during the run; run again", self->path);
+}
+
+bool weights_include(const weights *self, const char *path) {
+    for (const weight_file *file = self->files; file; file = file->next)
+        if (same_file_at(file->path, path)) return true;
+    char *own = copy_text(self->path), *other = copy_text(path);
+    struct stat status;
+    const char *folder = stat(own, &status) == 0 && S_ISDIR(status.st_mode) ? own : dirname(own);
+    const bool included = checkpoint_reads(folder, dirname(other), path);
+    free(other);
+    free(own);
+    return included;
 }

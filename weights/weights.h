@@ -20,3 +20,8 @@ bool weights_check_default_budget(const weights *self, failure *why);
 // 16 hex digits, equal for equal values in any layout. The first call reads every tensor, on several threads.
 // Any thread may call it.
 const char *weights_fingerprint(weights *self);
+// Fails if the files have changed since they were opened. Ask after reading the tensors, and before using the result.
+bool weights_are_intact(weights *self, failure *why);
+
+// Whether writing to `path` would change these weights or their settings.
+bool weights_include(const weights *self, const char *path);

@@ -1,16 +1,16 @@
 // glmvis compare: pairs up two files' or two folders' embeddings, and judges each pair.
 #include "base/allocate.h"
 #include "base/containers.h"
-#include "base/mapping.h"
 #include "encoder/commands/commands.h"
 #include "encoder/commands/shared_options.h"
 #include "encoder/compare/listing.h"
 #include "encoder/compare/report.h"
-#include "encoder/sources/input.h"
+#include "encoder/sources/contents.h"
 #include "encoder/view/map.h"
 
+#include <fcntl.h>
 #include <math.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct {
     verdict result;
@@ -40,29 +40,42 @@ static void conclude(comparison *self, judged_pair pair) {
         now->passed != worst->passed ? !now->passed : now->found.relative_l2 > worst->found.relative_l2;
     if (now->measured && (!worst->measured || is_worse)) {
         const judged_pair earlier = self->worst;
-        self->worst = pair, pair = earlier;
+        self->worst = pair;
+        pair = earlier;
     }
-    free(pair.image), free(pair.row_l2);
+    free(pair.image);
+    free(pair.row_l2);
 }
 
 typedef struct {
     const listed_file *listed;
-    mapping mapped;
-    contents piped;
+    contents bytes;
     span rest;
 } open_file;
+
+static bool read_or_map(contents *file, const char *path, failure *why) {
+    const size_t no_limit = SIZE_MAX / 2;
+    if (!strcmp(path, "-")) return contents_read(file, STDIN_FILENO, 0, no_limit, why);
+    struct stat status;
+    if (stat(path, &status) || !S_ISFIFO(status.st_mode)) return contents_map(file, path, why);
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return fail(why, "%m");
+    const bool read = contents_read(file, descriptor, 0, no_limit, why);
+    close(descriptor);
+    return read;
+}
 
 static bool open_listed(open_file *self, failure *why) {
     const char *path = self->listed->path;
     if (self->listed->failed)
         return fail(why, "%s is left from an earlier run: its manifest says that the image has since failed", path);
-    struct stat status;
-    input stream = {.path = (char *)path, .kind = strcmp(path, "-") ? INPUT_IMAGE : INPUT_STANDARD};
-    const bool is_pipe = stream.kind == INPUT_STANDARD || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode));
-    if (is_pipe ? !input_read(&self->piped, &stream, why) : !mapping_open(&self->mapped, path, why))
-        return fail(why, "%s: %s", path, why->text);
-    self->rest = is_pipe ? (span){self->piped.bytes, self->piped.size} : (span){self->mapped.bytes, self->mapped.size};
+    if (!read_or_map(&self->bytes, path, why)) return fail(why, "%s: %s", path, why->text);
+    self->rest = (span){self->bytes.bytes, self->bytes.size};
     return true;
+}
+
+static bool is_intact(const open_file *self, failure *why) {
+    return contents_are_intact(&self->bytes, why) || fail(why, "%s: %s", self->listed->path, why->text);
 }
 
 // What the file itself records comes before what its manifest does.
@@ -71,8 +84,18 @@ static bool read_next(stored_array *out, open_file *file, value_type raw_type, f
     const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(listed->settings, "dtype"));
     if (type) parse_choice(&(option){.value = "f32|f16|bf16", .target = &raw_type}, type, &(failure){{0}});
     if (!array_read(out, &file->rest, listed->path, raw_type, why)) return fail(why, "%s: %s", listed->path, why->text);
+    // In a matrix, these are rows that a run has not published yet.
+    if (out->trailing_bytes && !listed->is_matrix)
+        return fail(why, "%s: %zu bytes follow its values; save one array a file", listed->path, out->trailing_bytes);
     if (out->record->child) return true;
-    if (listed->settings) cJSON_Delete(out->record), out->record = allocated(cJSON_Duplicate(listed->settings, true));
+    if (listed->settings) {
+        cJSON_Delete(out->record);
+        out->record = allocated(cJSON_Duplicate(listed->settings, true));
+    }
+    if (listed->precision) {
+        cJSON_DeleteItemFromObjectCaseSensitive(out->record, "precision");
+        cJSON_AddItemToObject(out->record, "precision", cJSON_Duplicate(listed->precision, true));
+    }
     cJSON_AddItemToObject(out->record, "grid_thw", cJSON_Duplicate(listed->grid, true));
     return true;
 }
@@ -85,7 +108,26 @@ static char *image_of(const verdict *result, const stored_array *array, const li
     if (recorded || (!found->not_finite[spoilt] && found->worst_row_l2 == 0)) return recorded;
     const size_t row =
         found->not_finite[spoilt] ? found->not_finite_at[spoilt] / result->layout.columns : found->worst_row;
-    return listed_row_path(file, place_of_row(&result->layout, row).index);
+    return listed_input_path(file, listed_input_of_row(file, place_of_row(&result->layout, row).index));
+}
+
+// Two matrices of tokens must also divide their rows alike.
+static bool check_indexes(const listed_file *golden, const listed_file *candidate, failure *why) {
+    mapping indexes[2] = {0};
+    bool agree = true;
+    if (listed_index(&indexes[0], golden) && listed_index(&indexes[1], candidate)) {
+        const size_t lengths[] = {index_length(&indexes[0]), index_length(&indexes[1])};
+        agree =
+            lengths[0] == lengths[1] || fail(why, "the matrices hold %zu inputs against %zu", lengths[0], lengths[1]);
+        for (size_t i = 0; agree && i < lengths[0]; i++) {
+            const index_row a = index_at(&indexes[0], i), b = index_at(&indexes[1], i);
+            agree =
+                !memcmp(&a, &b, sizeof a) || fail(why, "the indexes differ in the rows or the grid of input %zu", i);
+        }
+    }
+    mapping_close(&indexes[0]);
+    mapping_close(&indexes[1]);
+    return agree;
 }
 
 // Files of JSON lines pair up line by line.
@@ -94,7 +136,8 @@ static void compare_files(comparison *self, const listed_file *golden, const lis
     const judged_pair blank = {.paths = {golden->path, candidate->path}};
     judged_pair pair = blank;
     failure *why = &pair.result.cause;
-    bool readable = open_listed(&files[0], why) && open_listed(&files[1], why), more = true;
+    bool readable = open_listed(&files[0], why) && open_listed(&files[1], why) && check_indexes(golden, candidate, why);
+    bool more = true;
     while (readable && more) {
         stored_array arrays[2] = {0};
         readable = read_next(&arrays[0], &files[0], self->raw_type, why) &&
@@ -109,10 +152,12 @@ static void compare_files(comparison *self, const listed_file *golden, const lis
             if (more != (files[1].rest.size > 0))
                 readable = fail(why, "the %s holds more embeddings", more ? "golden" : "candidate");
         }
-        array_free(&arrays[0]), array_free(&arrays[1]);
+        array_free(&arrays[0]);
+        array_free(&arrays[1]);
     }
-    if (!readable) conclude(self, pair);
-    for (int side = 0; side < 2; side++) mapping_close(&files[side].mapped), contents_free(&files[side].piped);
+    if (!is_intact(&files[0], why) || !is_intact(&files[1], why) || !readable) conclude(self, pair);
+    contents_free(&files[0].bytes);
+    contents_free(&files[1].bytes);
 }
 
 static void compare_folders(comparison *self, const listed_file *golden, const listed_file *candidate) {
@@ -162,8 +207,10 @@ static int compare_operands(comparison *self, char **paths, const canvas *image)
         (sides[0].is_folder ? compare_folders : compare_files)(self, sides[0].files, sides[1].files);
         status = summarise(self, image);
     }
-    listing_close(&sides[0]), listing_close(&sides[1]);
-    free(self->worst.image), free(self->worst.row_l2);
+    listing_close(&sides[0]);
+    listing_close(&sides[1]);
+    free(self->worst.image);
+    free(self->worst.row_l2);
     return status;
 }
 

@@ -34,7 +34,7 @@ static bool add_device(cJSON *facts, const tower_options *options, failure *why)
     const backend *device = tower_backend(opened);
     add_fact(facts, "device", device->name);
     add_fact(facts, "backend", device->kind);
-    add_fact(facts, "precision", device->arithmetic == PRECISION_HALF ? "half" : "exact");
+    add_fact(facts, "precision", precision_name(device->arithmetic));
     if (why->text[0]) add_fact(facts, "no_gpu", why->text);
     tower_close(opened);
     return true;
@@ -70,30 +70,48 @@ static void print_input(const description *what, double bytes, const settings *h
     putchar('\n');
 }
 
-static int describe_inputs(inputs *sources, const request *asked, bool json) {
-    size_t count = 0, failed = 0, tokens = 0;
-    double total = 0;
+typedef struct {
+    const request *asked;
+    bool json;
+    size_t count, failed, tokens;
+    double bytes;
+} forecast;
+
+static void describe_input(forecast *self, input *item) {
+    const settings *how = &self->asked->how;
+    description what;
     failure why;
-    for (input item; inputs_next(sources, &item); input_free(&item)) {
-        contents file = {0};
-        description what;
-        inputs_read_member(sources, &item, &file);
-        if (input_describe(&what, &item, &file, &asked->how, &why)) {
-            const double bytes = output_size(asked->kind, &what, &asked->how);
-            if (count++ == 0 && !json) printf("%11s %12s %8s %9s  path\n", "pixels", "grid", "tokens", "output");
-            print_input(&what, bytes, &asked->how, json);
-            tokens += described_tokens(&what), total += bytes;
-        } else {
-            say("%s: %s", item.path, why.text), failed++;
-        }
-        contents_free(&file);
+    if (!input_describe(&what, item, how, &why)) {
+        say("%s: %s", item->path, why.text);
+        self->failed++;
+        return;
     }
+    const double bytes = output_size(self->asked->kind, &what, how);
+    if (self->count++ == 0 && !self->json) printf("%11s %12s %8s %9s  path\n", "pixels", "grid", "tokens", "output");
+    print_input(&what, bytes, how, self->json);
+    self->tokens += described_tokens(&what);
+    self->bytes += bytes;
+}
+
+static int describe_inputs(inputs *sources, const request *asked, bool json) {
+    forecast all = {.asked = asked, .json = json};
+    for (input item; inputs_next(sources, &item);) {
+        if (item.kind == INPUT_ARCHIVE) {
+            archive_members members = {.archive = item};
+            for (input member; inputs_next_member(sources, &members, &member); input_free(&member))
+                describe_input(&all, &member);
+        } else {
+            describe_input(&all, &item);
+            input_free(&item);
+        }
+    }
+    failure why;
     if (sources->broken.text[0]) return cannot_run(&sources->broken);
-    if (!failed && !inputs_any_found(sources, &why)) return cannot_run(&why);
-    if (!json && count)
-        printf("%zu input%s, %zu tokens, %s%s (%.0f bytes) as %s\n", count, count == 1 ? "" : "s", tokens,
-               asked->kind->is_text ? "about " : "", readable_bytes(total).text, total, asked->kind->name);
-    return failed ? EXIT_INPUT_FAILED : 0;
+    if (!all.failed && !inputs_any_found(sources, &why)) return cannot_run(&why);
+    if (!json && all.count)
+        printf("%zu input%s, %zu tokens, %s%s (%.0f bytes) as %s\n", all.count, all.count == 1 ? "" : "s", all.tokens,
+               asked->kind->is_text ? "about " : "", readable_bytes(all.bytes).text, all.bytes, asked->kind->name);
+    return all.failed ? EXIT_INPUT_FAILED : 0;
 }
 
 int command_info(int argc, char **argv) {

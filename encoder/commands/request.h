@@ -36,6 +36,8 @@ bool parse_shard(const option *self, const char *text, failure *why);  // shard
     FLAG_OPTION("-0", NULL, &(r)->sources.nul_separated, "those paths end with NUL, as from find -print0"), \
     CUSTOM_OPTION(NULL, "--shard", "I/N", parse_shard, &(r)->sources.share, \
                   "take share I of N of the inputs, counting from 0"), \
+    FLAG_OPTION(NULL, "--full-names", &(r)->sources.full_names, \
+                "start an output's name with the input as it was named:\nout/train/0.jpg.npy, out/00017.tar/0.jpg.npy"), \
     FLAG_OPTION(NULL, "--videos", &(r)->sources.videos, "also take the videos in folders"), \
     CUSTOM_OPTION(NULL, "--frames", "FOLDER", parse_input, &(r)->sources.frames, "encode a folder of frames as one video"), \
     NUMBER_OPTION("--fps", &(r)->how.video.fps, 0.001, 1000, "frames sampled from each second of a video (default: 2)"), \

@@ -3,14 +3,12 @@
 
 #include "base/allocate.h"
 #include "base/containers.h"
-#include "encoder/store/manifest.h"
+#include "base/paths.h"
+#include "base/walk.h"
+#include "encoder/store/store.h"
 
-#include <dirent.h>
 #include <fnmatch.h>
-#include <fts.h>
-#include <libgen.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define FOLDER_MANIFEST "manifest*.jsonl"
 
@@ -26,9 +24,16 @@ static void add_file(listing *self, const char *path, const char *name) {
     arrput(self->files, ((listed_file){.path = copy_text(path), .name = format_text("%.*s", stem_length(name), name)}));
 }
 
+static void free_file(const listed_file *file) {
+    free(file->path);
+    free(file->name);
+    cJSON_Delete(file->grid);
+    cJSON_Delete(file->precision);
+}
+
 // Returns the header, which the listing keeps, or NULL if there is no manifest of glmvis's. Close the reader anyway.
 static const cJSON *open_manifest(listing *self, manifest_reader *reader, const char *path) {
-    if (!manifest_reader_open(reader, fopen(path, "re"), path, &(failure){{0}}) || !reader->header) return NULL;
+    if (!manifest_reader_open(reader, path, &(failure){{0}}) || !reader->header) return NULL;
     cJSON *header = allocated(cJSON_Duplicate(reader->header, true));
     cJSON_AddItemToArray(self->headers, header);
     return header;
@@ -52,23 +57,19 @@ static void apply_manifest(listing *self, const char *path, const char *above, c
         cJSON_Delete(file->grid);
         file->grid = cJSON_DetachItemFromObjectCaseSensitive(entry.json, "grid_thw");
         file->settings = header;
-        file->failed = cJSON_HasObjectItem(entry.json, "error");
+        cJSON_Delete(file->precision);
+        file->precision = cJSON_DetachItemFromObjectCaseSensitive(entry.json, "precision");
+        file->failed = entry.failed;
         file->written_ns = entry.written_ns;
     }
     manifest_reader_close(&reader);
 }
 
-static int is_folder_manifest(const struct dirent *entry) { return fnmatch(FOLDER_MANIFEST, entry->d_name, 0) == 0; }
-
 static void apply_manifests_in(listing *self, const char *folder, const char *above, const char *below) {
-    struct dirent **entries = NULL;
-    const int count = scandir(folder, &entries, is_folder_manifest, alphasort);
-    for (int i = 0; i < count; i++) {
-        char *path = format_text("%s/%s", folder, entries[i]->d_name);
-        apply_manifest(self, path, above, below);
-        free(path), free(entries[i]);
-    }
-    free(entries);
+    char **paths;
+    manifests_in_folder(&paths, folder);
+    for (long i = 0; i < arrlen(paths); i++) apply_manifest(self, paths[i], above, below);
+    manifests_free(paths);
 }
 
 // A part of an output folder is judged as it would be within the whole.
@@ -79,40 +80,36 @@ static void apply_manifests_above(listing *self, const char *folder) {
         apply_manifests_in(self, ancestor, slash + 1, "");
         free(ancestor);
     }
-    free(path), free(real);
+    free(path);
+    free(real);
 }
 
 static void apply_matrix_manifest(listing *self, listed_file *file) {
     char *path = format_text("%s" MATRIX_MANIFEST, file->path);
     manifest_reader reader;
     const cJSON *header = open_manifest(self, &reader, path);
-    if (header && describes(header, file)) file->settings = header;
+    file->is_matrix = header && describes(header, file);
+    if (file->is_matrix) file->settings = header;
     manifest_reader_close(&reader);
     free(path);
 }
 
-// Also gathers the visible folders below `root` that have manifests, by their names within it.
-static bool walk(listing *self, char ***with_manifests, const char *root, failure *why) {
-    char *start = format_text("%s%s", root, root[strlen(root) - 1] == '/' ? "" : "/");
-    FTS *tree = allocated(fts_open((char *[]){start, NULL}, FTS_LOGICAL, NULL));
-    bool readable = true;
-    for (FTSENT *entry; readable && (entry = fts_read(tree));) {
-        const char *name = entry->fts_path + strlen(start);
-        const int kind = entry->fts_info;
-        const bool hidden = entry->fts_level > 0 && is_hidden(name);
-        if (!hidden && (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS))
-            readable = fail(why, "%s: %s", entry->fts_path, strerror(entry->fts_errno));
-        else if (kind != FTS_F && kind != FTS_SLNONE)
-            continue;
-        else if (fnmatch(FOLDER_MANIFEST, entry->fts_name, 0) == 0) {
-            if (entry->fts_level > 1 && !hidden)
-                arrput(*with_manifests, format_text("%.*s", (int)strlen(name) - entry->fts_namelen, name));
-        } else if (format_of_path(name) && fnmatch("*" MATRIX_MANIFEST, name, 0) != 0)
-            add_file(self, entry->fts_path, name);
+typedef struct {
+    listing *found;
+    char **with_manifests; // the visible folders below the root that have any, by their names within it
+    failure unreadable;
+} search;
+
+static void take_finding(void *context, walk_finding found, const char *path, const char *name) {
+    search *self = context;
+    const char *last_part = basename(name);
+    if (found == WALK_UNREADABLE_FOLDER && !is_hidden(name)) fail(&self->unreadable, "%s: %m", path);
+    if (found != WALK_FILE && found != WALK_BROKEN_LINK) return;
+    if (fnmatch(FOLDER_MANIFEST, last_part, 0) != 0) {
+        if (format_of_path(name) && !lies_beside_matrix(path)) add_file(self->found, path, name);
+    } else if (last_part > name && !is_hidden(name)) {
+        arrput(self->with_manifests, format_text("%.*s", (int)(last_part - name), name));
     }
-    fts_close(tree);
-    free(start);
-    return readable;
 }
 
 // A hidden file is a result only if a manifest says so, as for an image that was named as ~/.cache/a.jpg.
@@ -122,7 +119,7 @@ static void drop_hidden_strangers(listing *self) {
         if (file->settings || !is_hidden(file->name))
             self->files[kept++] = *file;
         else
-            free(file->path), free(file->name);
+            free_file(file);
     arrsetlen(self->files, kept);
 }
 
@@ -136,8 +133,10 @@ static bool check_files(const listed_file *files, const char *root, failure *why
 }
 
 static bool list_folder(listing *self, const char *root, failure *why) {
-    char **folders = NULL;
-    const bool walked = walk(self, &folders, root, why);
+    search walk = {.found = self};
+    walk_folder(root, true, take_finding, &walk);
+    char **folders = walk.with_manifests;
+    const bool walked = !walk.unreadable.text[0] || fail(why, "%s", walk.unreadable.text);
     if (walked && self->files) {
         qsort(self->files, arrlen(self->files), sizeof *self->files, by_name);
         apply_manifests_above(self, root);
@@ -161,9 +160,9 @@ bool listing_open(listing *self, const char *path, failure *why) {
     self->is_folder = S_ISDIR(status.st_mode);
     if (self->is_folder && !list_folder(self, path, why)) return false;
     if (!self->is_folder) {
-        char *folder = copy_text(path);
-        add_file(self, path, strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
-        apply_manifests_above(self, dirname(folder));
+        char *folder = format_text("%.*s.", (int)(basename(path) - path), path);
+        add_file(self, path, basename(path));
+        apply_manifests_above(self, folder);
         free(folder);
     }
     for (long i = 0; i < arrlen(self->files); i++)
@@ -171,21 +170,50 @@ bool listing_open(listing *self, const char *path, failure *why) {
     return true;
 }
 
-char *listed_row_path(const listed_file *matrix, size_t row) {
+bool listed_index(mapping *index, const listed_file *matrix) {
+    const char *pool = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(matrix->settings, "pool"));
+    char *path = format_text("%s" MATRIX_INDEX, matrix->path);
+    *index = (mapping){0};
+    const bool has = matrix->is_matrix && pool && !strcmp(pool, "none") && mapping_open(index, path, &(failure){{0}});
+    free(path);
+    return has;
+}
+
+size_t index_length(const mapping *index) {
+    return index->size < NPY_HEADER_BYTES ? 0 : (index->size - NPY_HEADER_BYTES) / sizeof(index_row);
+}
+
+index_row index_at(const mapping *index, size_t number) {
+    index_row row;
+    memcpy(&row, index->bytes + NPY_HEADER_BYTES + number * sizeof row, sizeof row);
+    return row;
+}
+
+size_t listed_input_of_row(const listed_file *matrix, size_t row) {
+    mapping index;
+    if (!listed_index(&index, matrix)) return row;
+    size_t number = 0;
+    while (number + 1 < index_length(&index) && (size_t)index_at(&index, number + 1).first_row <= row) number++;
+    mapping_close(&index);
+    return number;
+}
+
+char *listed_input_path(const listed_file *matrix, size_t number) {
     char *list_path = format_text("%s" MATRIX_LIST, matrix->path), *line = NULL;
-    FILE *list = matrix->settings ? fopen(list_path, "re") : NULL;
+    FILE *list = matrix->is_matrix ? fopen(list_path, "re") : NULL;
     free(list_path);
     if (!list) return NULL;
-    size_t room = 0, read = 0;
-    while (read <= row && getline(&line, &room, list) > 0) read++;
+    size_t room = 0;
+    long length = 1;
+    for (size_t read = 0; length > 0 && read <= number; read++) length = getline(&line, &room, list);
+    char *path = length > 0 ? path_of_list_line(line, length) : NULL;
+    free(line);
     fclose(list);
-    if (read <= row) return free(line), NULL;
-    return strsep(&line, "\n");
+    return path;
 }
 
 void listing_close(listing *self) {
-    for (long i = 0; i < arrlen(self->files); i++)
-        free(self->files[i].path), free(self->files[i].name), cJSON_Delete(self->files[i].grid);
+    for (long i = 0; i < arrlen(self->files); i++) free_file(&self->files[i]);
     arrfree(self->files);
     cJSON_Delete(self->headers);
 }

@@ -1,16 +1,15 @@
 // The stored embeddings under a folder, or one such file, with what manifests say of them.
 #pragma once
-#include "base/failure.h"
-
-#include <cjson/cJSON.h>
-#include <stdint.h>
+#include "encoder/store/manifest.h"
 
 typedef struct {
     char *path;
     char *name;            // the path within the folder, less the format's extension: two folders pair up by it
     const cJSON *settings; // a manifest's header, or NULL
     cJSON *grid;           // its grid_thw, or NULL
-    bool failed;           // its last attempt failed, so the file is from an earlier one
+    cJSON *precision;      // its own, if that is not the header's; or NULL
+    bool is_matrix;
+    bool failed; // its last attempt failed, so the file is from an earlier one
     int64_t written_ns;
 } listed_file;
 
@@ -24,5 +23,12 @@ typedef struct {
 bool listing_open(listing *self, const char *path, failure *why);
 void listing_close(listing *self);
 
-// The image that a matrix's row was made from, or NULL if there is no list beside it. The caller frees it.
-char *listed_row_path(const listed_file *matrix, size_t row);
+// Maps the index of a matrix of tokens. Fails for any other file, and the mapping may still be closed.
+bool listed_index(mapping *index, const listed_file *matrix);
+size_t index_length(const mapping *index);
+index_row index_at(const mapping *index, size_t number);
+
+// The number of the input that a matrix's row was made from.
+size_t listed_input_of_row(const listed_file *matrix, size_t row);
+// That input's path, or NULL if there is no list beside the matrix. The caller frees it.
+char *listed_input_path(const listed_file *matrix, size_t number);

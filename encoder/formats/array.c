@@ -1,4 +1,4 @@
-// Tells a stored embedding's format, and reads raw files and safetensors.
+// Tells a stored embedding's format, and gives its values.
 #include "encoder/formats/array.h"
 
 #include "base/allocate.h"
@@ -12,47 +12,6 @@ size_t shape_count(const tensor_shape *shape) {
     return count;
 }
 
-static bool raw_read(stored_array *out, span file, value_type type, failure *why) {
-    const size_t value_bytes = values_bytes(type, 1);
-    out->values = file.data;
-    out->type = type;
-    out->is_raw = true;
-    out->shape = (tensor_shape){1, {(int64_t)(file.size / value_bytes)}};
-    return file.size % value_bytes == 0 ||
-           fail(why, "%zu bytes are not a whole number of %zu-byte values; is it cut short?", file.size, value_bytes);
-}
-
-static bool take_embeds(stored_array *out, const container *file, failure *why) {
-    const stored_tensor *chosen = NULL;
-    size_t candidates = 0;
-    for (const stored_tensor *stored = file->tensors; stored != file->tensors + file->count; stored++) {
-        if (!stored->readable) continue;
-        chosen = stored, candidates++;
-        if (strcmp(stored->name, "image_embeds") == 0) {
-            candidates = 1;
-            break;
-        }
-    }
-    if (candidates != 1) return fail(why, "it needs one F32, F16 or BF16 tensor, or one that is named image_embeds");
-    out->values = file->data + chosen->offset;
-    out->type = chosen->type;
-    out->shape = chosen->shape;
-
-    cJSON *record = cJSON_Parse(cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(file->metadata, "glmvis")));
-    cJSON_Delete(cJSON_IsObject(record) ? out->record : record);
-    if (cJSON_IsObject(record)) out->record = record;
-    return true;
-}
-
-static bool safetensors_read(stored_array *out, span file, failure *why) {
-    container parsed;
-    const bool read = container_parse(&parsed, file.data, file.size, why)
-                          ? take_embeds(out, &parsed, why)
-                          : fail(why, "%.*s; write it again", (int)strcspn(why->text, ";"), why->text);
-    container_free(&parsed);
-    return read;
-}
-
 static bool read_by_format(stored_array *out, span *rest, const char *path, value_type raw_type, failure *why) {
     const span file = *rest;
     const format *named = format_of_path(path);
@@ -63,7 +22,10 @@ static bool read_by_format(stored_array *out, span *rest, const char *path, valu
         return fail(why, "this is a zip archive, such as .npz or .pt; save the array with numpy.save");
     if (SPAN_HAS(file, 0, "\x93NUMPY")) return npy_read(out, file, why);
     if (SPAN_HAS(file, 4, "\0\0\0\0{\"")) return safetensors_read(out, file, why);
-    if (named == &json_format || SPAN_HAS(file, 0, "{\"path\":")) return *rest = file, json_read(out, rest, why);
+    if (named == &json_format || SPAN_HAS(file, 0, "{\"path\":")) {
+        *rest = file;
+        return json_read(out, rest, why);
+    }
     if (named == &raw_format) return raw_read(out, file, raw_type, why);
     if (named) return fail(why, "this is not a %s file; if it holds bare values, name it .raw", named->name);
     return fail(why, "this is not an embedding in npy, safetensors or JSON. Make one of an image with `glmvis encode`; "

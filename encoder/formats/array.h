@@ -11,8 +11,9 @@ typedef struct {
     bool is_raw;                              // then the shape is only a count
     tensor_shape shape;
     size_t count;
-    cJSON *record; // an object: what the file says of its source and settings
-    float *parsed; // the values of a JSON file
+    size_t trailing_bytes; // only in .npy: what follows the values
+    cJSON *record;         // an object: what the file says of its source and settings
+    float *parsed;         // the values of a JSON file
 } stored_array;
 
 // Reads the array at the start of *rest, and moves past it. Only JSON leaves anything: the next line.
@@ -25,8 +26,10 @@ enum { ARRAY_CHUNK = 1024 };
 // At most ARRAY_CHUNK values, from `first` on in row-major order. Exact.
 void array_values(double *out, const stored_array *self, size_t first, size_t count);
 
-// The formats with a parser of their own. They set the values and the shape, and may add to the record.
+// Each format's reader. They set the values and the shape, and may add to the record.
 bool npy_read(stored_array *out, span file, failure *why);
+bool safetensors_read(stored_array *out, span file, failure *why);
+bool raw_read(stored_array *out, span file, value_type type, failure *why);
 bool json_read(stored_array *out, span *rest, failure *why);
 
 // The product of the sides, or 0 if no file could hold so many.

@@ -1,8 +1,7 @@
 // The table of formats, and what they share.
 #include "encoder/formats/format.h"
 
-#include "base/staged_file.h"
-
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -23,11 +22,33 @@ const format *format_of_path(const char *path) {
     return NULL;
 }
 
+bool is_other_format(const char *path) {
+    static const char *const extensions[] = {
+        "7z",    "ann",      "arrow",     "avro",   "bf16",   "bmp",   "bson",    "bz2",        "cbor",    "ckpt",
+        "csv",   "dat",      "db",        "duckdb", "f16",    "f64",   "faiss",   "fbin",       "feather", "fp16",
+        "fp32",  "fvecs",    "gguf",      "gif",    "gz",     "h5",    "hdf",     "hdf5",       "html",    "idx",
+        "index", "ipc",      "jld2",      "joblib", "jpeg",   "jpg",   "json5",   "jsonlines",  "lance",   "lmdb",
+        "lz4",   "mat",      "md",        "mds",    "memmap", "mmap",  "mp4",     "msgpack",    "nc",      "ndjson",
+        "np",    "npz",      "numpy",     "onnx",   "orc",    "parq",  "parquet", "pb",         "pdf",     "pickle",
+        "pkl",   "png",      "pq",        "pt",     "pth",    "rdata", "rds",     "safetensor", "sqlite",  "sqlite3",
+        "tar",   "tfrecord", "tfrecords", "tgz",    "tif",    "tiff",  "toml",    "torch",      "tsv",     "txt",
+        "vec",   "webp",     "xls",       "xlsx",   "xml",    "xz",    "yaml",    "yml",        "zarr",    "zip",
+        "zst",   NULL};
+    return has_extension(path, extensions);
+}
+
 const char *format_extension(const format *kind, value_type type) {
     return kind == &raw_format && type != TYPE_F32 ? ".raw" : kind->extensions[0];
 }
 
-bool output_begin(output *out, failure *why) { return !out->kind->begin || out->kind->begin(out, why); }
+bool output_begin(output *out, failure *why) {
+    if (!out->kind->header) return true;
+    size_t size;
+    char *header = out->kind->header(&size, out->what, out->how);
+    const bool written = output_bytes(out, header, size, why);
+    free(header);
+    return written;
+}
 
 bool output_rows(output *out, const void *values, size_t count, failure *why) {
     const bool written = out->kind->rows(out, values, count, why);
@@ -39,11 +60,6 @@ bool output_end(output *out, const char *error, failure *why) {
     return !out->kind->end || out->kind->end(out, error, why);
 }
 
-bool output_grid(output *out, const int grid[3], failure *why) {
-    const int64_t wide[] = {grid[0], grid[1], grid[2]};
-    return output_bytes(out, wide, sizeof wide, why);
-}
-
 double output_size(const format *kind, const description *what, const settings *how) {
     const double json_number_bytes = 12.5; // nine digits, a point, a comma, and often a sign or a leading zero
     const double bytes = (double)what->rows * (double)stored_row_bytes(how, what->columns);
@@ -51,8 +67,10 @@ double output_size(const format *kind, const description *what, const settings *
 }
 
 bool output_bytes(output *out, const void *bytes, size_t size, failure *why) {
+    const long offset = out->start == AT_POSITION ? AT_POSITION : out->start + (long)out->bytes;
     out->bytes += size;
-    return write_all(out->descriptor, bytes, size, AT_POSITION, out->name, why);
+    if (out->checksum) XXH3_64bits_update(out->checksum, bytes, size);
+    return write_all(out->descriptor, bytes, size, offset, out->name, why);
 }
 
 bool output_binary_rows(output *out, const void *values, size_t count, failure *why) {

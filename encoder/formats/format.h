@@ -1,21 +1,29 @@
 // The file formats. An array is written as its rows arrive, so a video never has to be held whole.
 #pragma once
+#include "base/files.h"
 #include "encoder/formats/record.h"
+
+#include <xxhash.h>
 
 typedef struct output output;
 
 typedef struct {
     const char *name;
     const char *extensions[4]; // the first is the one that glmvis gives
-    bool is_text;              // one file may hold many arrays
-    bool has_record;           // it stores the settings
-    bool has_grids;            // a matrix's rows are followed by output_grid for each
+    const char *signature;     // what glmvis's files of this format have at `signature_at`, or NULL
+    int signature_at;
+    bool is_text;        // one file may hold many arrays
+    bool has_record;     // it stores the settings
+    bool has_grids;      // a matrix's rows are followed by each image's grid, as three int64
+    bool grows_in_place; // its readers ignore what follows the last row
     // The size of a matrix's header, which is written last, into the room left for it.
     int matrix_header_bytes;
-    // `begin` and `end` may be NULL. `end` is given the cause if the array breaks off.
-    bool (*begin)(output *out, failure *why);
+    // Sets the rows and images that such a header states, ended by a NUL. NULL if there is no header.
+    void (*read_matrix_size)(description *whole, const char *header);
+    // What precedes the rows; the caller frees it. `header` and `end` may be NULL.
+    char *(*header)(size_t *size, const description *what, const settings *how);
     bool (*rows)(output *out, const void *values, size_t count, failure *why);
-    bool (*end)(output *out, const char *error, failure *why);
+    bool (*end)(output *out, const char *error, failure *why); // it is given the cause if the array breaks off
 } format;
 
 extern const format json_format, raw_format, npy_format, safetensors_format;
@@ -25,6 +33,8 @@ extern const format preview_format;
 // Both return NULL if there is none. An extension may be in any letter case.
 const format *format_named(const char *name);
 const format *format_of_path(const char *path);
+// Whether the name is that of a file in a well-known format that glmvis does not write.
+bool is_other_format(const char *path);
 // What follows an image's name in an output folder.
 const char *format_extension(const format *kind, value_type type);
 
@@ -34,16 +44,16 @@ struct output {
     const settings *how;
     const description *what;
     int descriptor;
-    const char *name;   // of the file, for failures
-    size_t rows, bytes; // written so far
+    const char *name;       // of the file, for failures
+    long start;             // where the array begins in the file, or AT_POSITION
+    XXH3_state_t *checksum; // of all that is written, unless it is NULL
+    size_t rows, bytes;     // written so far
 };
 
 bool output_begin(output *out, failure *why);
 // `values` is [count, columns] in the stored type. The copies for --streams are made here.
 bool output_rows(output *out, const void *values, size_t count, failure *why);
 bool output_end(output *out, const char *error, failure *why);
-// As int64. For a matrix, these calls take the place of output_end.
-bool output_grid(output *out, const int grid[3], failure *why);
 
 // What the array's values take: exact for a binary format, less its header, and an estimate for JSON.
 double output_size(const format *kind, const description *what, const settings *how);
@@ -51,3 +61,7 @@ double output_size(const format *kind, const description *what, const settings *
 // For the formats.
 bool output_bytes(output *out, const void *bytes, size_t size, failure *why);
 bool output_binary_rows(output *out, const void *values, size_t count, failure *why);
+
+// The header of an npy file of any type, such as "<i8".
+enum { NPY_HEADER_BYTES = 128 };
+void npy_header(char header[NPY_HEADER_BYTES], const char *type, const size_t *shape, int dimensions);

@@ -14,12 +14,12 @@ enum {
     CHUNK_BYTES = CHUNK_ROWS * (OUT_WIDTH * NUMBER_BYTES + 8),
 };
 
-static bool begin(output *out, failure *why) {
-    char *record = json_line(json_of_record(out->what, out->how));
+static char *header(size_t *size, const description *what, const settings *how) {
+    char *record = json_line(json_of_record(what, how));
     char *opening = format_text("%.*s,\"embedding\":[", (int)(strlen(record) - strlen("}\n")), record);
-    const bool written = output_bytes(out, opening, strlen(opening), why);
-    free(opening), free(record);
-    return written;
+    free(record);
+    *size = strlen(opening);
+    return opening;
 }
 
 // Nine digits give the same float32 back, even to a reader that goes through a double.
@@ -79,9 +79,10 @@ static bool end(output *out, const char *error, failure *why) {
 const format json_format = {
     .name = "json",
     .extensions = {".json", ".jsonl"},
+    .signature = "{\"path\":",
     .is_text = true,
     .has_record = true,
-    .begin = begin,
+    .header = header,
     .rows = rows,
     .end = end,
 };

@@ -3,6 +3,7 @@
 #include "base/allocate.h"
 #include "encoder/version.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -21,7 +22,8 @@ void describe_video(description *what, const char *path, const video_plan *plan,
                           .width = plan->width,
                           .height = plan->height,
                           .grid = {plan->pairs, plan->canvas_height / PATCH, plan->canvas_width / PATCH},
-                          .columns = stage_columns(how->stop)};
+                          .columns = stage_columns(how->stop),
+                          .images = 1};
     what->rows = how->form.pool ? 1 : described_tokens(what) * (how->stop.kind >= STAGE_DOWNSAMPLE ? 1 : CELL_PATCHES);
 }
 
@@ -51,7 +53,9 @@ static void add_budget(cJSON *object, const image_options *image) {
     cJSON_AddStringToObject(object, "background", backgrounds[image->background]);
 }
 
-static void add_common_settings(cJSON *object, const settings *how) {
+const char *precision_name(precision arithmetic) { return arithmetic == PRECISION_HALF ? "half" : "exact"; }
+
+static void add_common_settings(cJSON *object, const settings *how, precision arithmetic) {
     static const char *const stages[] = {"patches", "embed", "block", "downsample", "output"};
     static const char *const types[] = {[TYPE_F32] = "f32", [TYPE_F16] = "f16", [TYPE_BF16] = "bf16"};
     char block[32];
@@ -62,7 +66,7 @@ static void add_common_settings(cJSON *object, const settings *how) {
         cJSON_AddStringToObject(object, "weights", how->fingerprint);
         cJSON_AddBoolToObject(object, "stand_in", how->stand_in);
         cJSON_AddStringToObject(object, "backend", how->backend);
-        cJSON_AddStringToObject(object, "precision", how->arithmetic == PRECISION_HALF ? "half" : "exact");
+        cJSON_AddStringToObject(object, "precision", precision_name(arithmetic));
     }
     cJSON_AddStringToObject(object, "dtype", types[how->form.type]);
     cJSON_AddStringToObject(object, "pool", how->form.pool ? "mean" : "none");
@@ -71,7 +75,7 @@ static void add_common_settings(cJSON *object, const settings *how) {
 }
 
 void json_add_settings(cJSON *object, const settings *how) {
-    add_common_settings(object, how);
+    add_common_settings(object, how, how->arithmetic);
     add_budget(object, &how->image);
 }
 
@@ -81,27 +85,45 @@ void json_add_sampling(cJSON *object, const video_options *options) {
     cJSON_AddNumberToObject(object, "max_frames", options->max_frames);
 }
 
+void json_add_count(cJSON *parent, const char *key, int64_t count) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, count);
+    if (key)
+        cJSON_AddRawToObject(parent, key, text);
+    else
+        cJSON_AddItemToArray(parent, cJSON_CreateRaw(text));
+}
+
 void json_add_description(cJSON *object, const description *what, const settings *how) {
     if (what->path) {
         json_add_name(object, "path", what->path);
-        cJSON_AddNumberToObject(object, "width", what->width);
-        cJSON_AddNumberToObject(object, "height", what->height);
-        cJSON_AddItemToObject(object, "grid_thw", cJSON_CreateIntArray(what->grid, 3));
+        json_add_count(object, "width", what->width);
+        json_add_count(object, "height", what->height);
+        cJSON *grid = cJSON_AddArrayToObject(object, "grid_thw");
+        for (int i = 0; i < 3; i++) json_add_count(grid, NULL, what->grid[i]);
     }
     size_t shape[3];
     cJSON *dimensions = cJSON_AddArrayToObject(object, "shape");
     for (int i = 0, count = stored_shape(shape, what, how); i < count; i++)
-        cJSON_AddItemToArray(dimensions, cJSON_CreateNumber((double)shape[i]));
+        json_add_count(dimensions, NULL, (int64_t)shape[i]);
     if (what->times) cJSON_AddItemToObject(object, "times", cJSON_CreateDoubleArray(what->times, what->grid[0]));
 }
 
 cJSON *json_of_record(const description *what, const settings *how) {
     cJSON *object = cJSON_CreateObject();
     json_add_description(object, what, how);
+    add_common_settings(object, how, what->arithmetic);
     if (what->times)
-        add_common_settings(object, how), json_add_sampling(object, &how->video);
+        json_add_sampling(object, &how->video);
     else
-        json_add_settings(object, how);
+        add_budget(object, &how->image);
+    return object;
+}
+
+cJSON *json_of_failure(const char *path, const char *error) {
+    cJSON *object = cJSON_CreateObject();
+    json_add_name(object, "path", path);
+    json_add_name(object, "error", error);
     return object;
 }
 
@@ -109,8 +131,8 @@ void json_add_name(cJSON *object, const char *key, const char *name) {
     const size_t size = strlen(name);
     char *text = allocate(3 * size + 1), *out = text;
     for (size_t at = 0; at < size;) {
-        wchar_t code;
-        const long length = (long)mbrtowc(&code, name + at, size - at, &(mbstate_t){0});
+        wchar_t code = (unsigned char)name[at];
+        const long length = code < 0x80 ? 1 : (long)mbrtowc(&code, name + at, size - at, &(mbstate_t){0});
         const bool valid = length > 0 && code <= 0x10ffff;
         out = valid ? mempcpy(out, name + at, length) : stpcpy(out, "\ufffd");
         at += valid ? length : 1;
@@ -127,7 +149,7 @@ void json_add_name(cJSON *object, const char *key, const char *name) {
 
 char *json_get_name(const cJSON *object, const char *key) {
     char hex_key[64];
-    snprintf(hex_key, sizeof hex_key, "%s_hex", key);
+    stpcpy(mempcpy(hex_key, key, strnlen(key, sizeof hex_key - sizeof "_hex")), "_hex");
     const char *hex = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, hex_key));
     if (!hex) return copy_text(cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key)));
     const size_t size = strlen(hex) / 2;

@@ -20,14 +20,16 @@ typedef struct {
     bool stand_in;
 } settings;
 
-// One stored array: an image, a video, or a matrix of pooled images, which has no `path`.
+// One stored array: an image, a video, or a matrix of many, which has no `path`.
 typedef struct {
     const char *path;
     int width, height;
     int grid[3]; // pairs of frames, and patches down and across
     size_t rows;
     int columns;
-    double *times; // of each pair, in seconds; NULL unless it is a video
+    size_t images;        // 1, except in a matrix
+    precision arithmetic; // that these values were computed in, which need not be the settings'
+    double *times;        // of each pair, in seconds; NULL unless it is a video
 } description;
 
 // A video's times are left to the caller.
@@ -40,6 +42,8 @@ size_t stored_row_bytes(const settings *how, int columns);
 // Returns the number of dimensions.
 int stored_shape(size_t shape[3], const description *what, const settings *how);
 
+const char *precision_name(precision arithmetic);
+
 void json_add_settings(cJSON *object, const settings *how);
 // The settings that only videos have, and their own token budget.
 void json_add_sampling(cJSON *object, const video_options *options);
@@ -47,6 +51,10 @@ void json_add_sampling(cJSON *object, const video_options *options);
 void json_add_description(cJSON *object, const description *what, const settings *how);
 // The description and the settings, as an output holds them.
 cJSON *json_of_record(const description *what, const settings *how);
+cJSON *json_of_failure(const char *path, const char *error);
+
+// A whole number that is only to be printed, which cJSON does many times slower. With a NULL key, adds to an array.
+void json_add_count(cJSON *parent, const char *key, int64_t count);
 
 // JSON cannot hold a name that is not UTF-8. `key` then gets U+FFFD for each stray byte, and KEY_hex the exact bytes.
 void json_add_name(cJSON *object, const char *key, const char *name);

@@ -1,66 +1,87 @@
-// safetensors: the length of a JSON header, the header, `image_embeds`, and `image_grid_thw`.
-#include "encoder/formats/format.h"
-
+// An embedding in safetensors: `image_embeds`, `image_grid_thw`, and the record in the metadata.
 #include "base/allocate.h"
-
-#include <string.h>
-#include <sys/param.h>
+#include "encoder/formats/array.h"
+#include "encoder/formats/format.h"
 
 // A header is padded to a multiple of this. A matrix's, which names no path, always fits in one.
 enum { HEADER_UNIT = 1024 };
 
-static size_t grid_count(const description *what) { return what->path ? 1 : what->rows; }
-
-// Returns the offset at which the tensor ends.
-static size_t add_tensor(cJSON *header, const char *name, const char *type, const size_t *shape, int dimensions,
-                         size_t offset, size_t bytes) {
-    cJSON *entry = cJSON_AddObjectToObject(header, name);
-    cJSON_AddStringToObject(entry, "dtype", type);
-    cJSON *sizes = cJSON_AddArrayToObject(entry, "shape");
-    for (int i = 0; i < dimensions; i++) cJSON_AddItemToArray(sizes, cJSON_CreateNumber((double)shape[i]));
-    const double range[] = {(double)offset, (double)(offset + bytes)};
-    cJSON_AddItemToObject(entry, "data_offsets", cJSON_CreateDoubleArray(range, 2));
-    return offset + bytes;
-}
-
-static cJSON *make_header(const description *what, const settings *how) {
-    static const char *const types[] = {[TYPE_F32] = "F32", [TYPE_F16] = "F16", [TYPE_BF16] = "BF16"};
-    cJSON *header = cJSON_CreateObject();
+static char *header(size_t *size, const description *what, const settings *how) {
+    safetensors_layout layout = safetensors_start();
     char *record = json_line(json_of_record(what, how));
     *strchrnul(record, '\n') = '\0';
-    cJSON_AddStringToObject(cJSON_AddObjectToObject(header, "__metadata__"), "glmvis", record);
+    cJSON_AddStringToObject(layout.metadata, "glmvis", record);
     free(record);
-    size_t shape[3];
-    const int dimensions = stored_shape(shape, what, how);
-    const size_t end = add_tensor(header, "image_embeds", types[how->form.type], shape, dimensions, 0,
-                                  what->rows * stored_row_bytes(how, what->columns));
-    add_tensor(header, "image_grid_thw", "I64", (size_t[]){grid_count(what), 3}, 2, end,
-               grid_count(what) * sizeof(int64_t[3]));
-    return header;
-}
-
-static bool begin(output *out, failure *why) {
-    char *text = json_line(make_header(out->what, out->how));
-    const size_t length = strlen(text) - 1, size = roundup(sizeof(uint64_t) + length, HEADER_UNIT);
-    const uint64_t stated = size - sizeof stated;
-    char *header = memset(allocate(size), ' ', size);
-    memcpy(mempcpy(header, &stated, sizeof stated), text, length);
-    const bool written = output_bytes(out, header, size, why);
-    free(header), free(text);
-    return written;
+    size_t sides[3];
+    tensor_shape shape = {.rank = stored_shape(sides, what, how)};
+    for (int i = 0; i < shape.rank; i++) shape.sides[i] = (int64_t)sides[i];
+    safetensors_add(&layout, "image_embeds", safetensors_type_name(how->form.type), &shape,
+                    what->rows * stored_row_bytes(how, what->columns));
+    safetensors_add(&layout, "image_grid_thw", "I64", &(tensor_shape){2, {(int64_t)what->images, 3}},
+                    what->images * sizeof(int64_t[3]));
+    return safetensors_finish(size, &layout, HEADER_UNIT);
 }
 
 static bool end(output *out, const char *error, failure *why) {
-    return error || output_grid(out, out->what->grid, why);
+    const int64_t grid[] = {out->what->grid[0], out->what->grid[1], out->what->grid[2]};
+    return error || output_bytes(out, grid, sizeof grid, why);
+}
+
+static size_t first_side(const cJSON *header, const char *name) {
+    const cJSON *shape = cJSON_GetObjectItemCaseSensitive(cJSON_GetObjectItemCaseSensitive(header, name), "shape");
+    const double side = cJSON_GetNumberValue(cJSON_GetArrayItem(shape, 0));
+    return side >= 0 && side <= 0x1p53 ? (size_t)side : 0;
+}
+
+static void read_matrix_size(description *whole, const char *text) {
+    cJSON *parsed = cJSON_Parse(text + sizeof(uint64_t));
+    whole->rows = first_side(parsed, "image_embeds");
+    whole->images = first_side(parsed, "image_grid_thw");
+    cJSON_Delete(parsed);
 }
 
 const format safetensors_format = {
     .name = "safetensors",
     .extensions = {".safetensors"},
+    .signature = "{\"__metadata__\":{\"glmvis\":",
+    .signature_at = sizeof(uint64_t),
     .has_record = true,
     .has_grids = true,
     .matrix_header_bytes = HEADER_UNIT,
-    .begin = begin,
+    .read_matrix_size = read_matrix_size,
+    .header = header,
     .rows = output_binary_rows,
     .end = end,
 };
+
+static bool take_embeds(stored_array *out, const container *file, failure *why) {
+    const stored_tensor *chosen = NULL;
+    size_t candidates = 0;
+    for (const stored_tensor *stored = file->tensors; stored != file->tensors + file->count; stored++) {
+        if (!stored->readable) continue;
+        chosen = stored;
+        candidates++;
+        if (strcmp(stored->name, "image_embeds") == 0) {
+            candidates = 1;
+            break;
+        }
+    }
+    if (candidates != 1) return fail(why, "it needs one F32, F16 or BF16 tensor, or one that is named image_embeds");
+    out->values = file->data + chosen->offset;
+    out->type = chosen->type;
+    out->shape = chosen->shape;
+
+    cJSON *record = cJSON_Parse(cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(file->metadata, "glmvis")));
+    cJSON_Delete(cJSON_IsObject(record) ? out->record : record);
+    if (cJSON_IsObject(record)) out->record = record;
+    return true;
+}
+
+bool safetensors_read(stored_array *out, span file, failure *why) {
+    container parsed;
+    const bool read = container_parse(&parsed, file.data, file.size, why)
+                          ? take_embeds(out, &parsed, why)
+                          : fail(why, "%.*s; write it again", (int)strcspn(why->text, ";"), why->text);
+    container_free(&parsed);
+    return read;
+}

@@ -9,11 +9,17 @@ typedef struct {
     FILE *stream;
     const char *name; // for failures
     bool nul_separated;
-    size_t count; // of the paths read so far
+    bool is_live; // then a NUL spoils only its line; a saved list with one is not text, and is refused whole
+    size_t count; // of the entries read so far
     char path[PATH_MAX];
 } file_list;
 
-typedef enum { LIST_PATH, LIST_END, LIST_BROKEN } list_step;
+typedef enum {
+    LIST_PATH,
+    LIST_BAD_ENTRY, // `path` has its start, and the list goes on
+    LIST_END,
+    LIST_BROKEN,
+} list_step;
 
 // Reads the next path into `path`, and nothing beyond its end.
 // A list of lines may have blank ones, byte order marks, and spaces after a path.

@@ -1,52 +1,63 @@
 #include "encoder/sources/input.h"
 
 #include "base/allocate.h"
-#include "base/mapping.h"
+#include "base/files.h"
+#include "base/paths.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+// Long enough for a writer that a shell starts beside glmvis.
+enum { PIPE_WAIT_MS = 2000 };
+
 void input_free(input *self) {
-    free(self->path), free(self->name), free(self->error), free(self->archive);
+    free(self->path);
+    free(self->name);
+    free(self->error);
+    free(self->archive);
+    contents_free(&self->file);
     *self = (input){0};
 }
 
-// Drops the empty and `.` parts of `path`, in place.
-static char *tidy(char *path, bool keep_root_and_parents) {
-    char *const start = path + (keep_root_and_parents && *path == '/'), *out = start;
-    for (const char *part = start; *part;) {
-        const size_t length = strcspn(part, "/");
-        const char *next = part + length + (part[length] == '/');
-        if (length > (keep_root_and_parents ? 1 : 2) || strspn(part, ".") < length) {
-            if (out > start) *out++ = '/';
-            out = (char *)memmove(out, part, length) + length;
-        }
-        part = next;
-    }
-    *out = '\0';
-    return path;
+void input_fail(input *self, const char *error) {
+    if (!self->error) self->error = copy_text(error);
 }
 
-char *contained_name(const char *path) { return tidy(copy_text(path), false); }
-
-bool is_hidden(const char *name) { return *name == '.' || strstr(name, "/."); }
-
-static char working_folder[PATH_MAX];
-
-__attribute__((constructor)) static void note_working_folder(void) {
-    if (!getcwd(working_folder, sizeof working_folder)) strcpy(working_folder, ".");
+void input_disown(input *self, const char *error) {
+    input_fail(self, error);
+    free(self->name);
+    self->name = NULL;
 }
 
-char *input_source(const input *self) {
-    const char *file = self->archive ? self->archive : self->path;
-    return tidy(format_text("%s/%s", *file == '/' ? "" : working_folder, file), true);
+input input_of_image(const char *path) {
+    struct stat status;
+    const bool is_stream =
+        !strcmp(path, "-") || (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+    return (input){.kind = is_stream ? INPUT_STREAM : INPUT_IMAGE, .path = copy_text(path)};
 }
+
+input input_of_member(const input *archive, const char *member, membership within) {
+    return (input){.kind = INPUT_MEMBER,
+                   .path = format_text("%s/%s", archive->path, member),
+                   .name = archive->name ? format_text("%s/%s", archive->name, member) : copy_text(member),
+                   .archive = copy_text(archive->path),
+                   .within = within,
+                   .position = archive->position + 1 + within.index,
+                   .request = archive->request,
+                   // The archive's time, since tools that make reproducible archives give all members the same one.
+                   .seen.modified_ns = archive->seen.modified_ns};
+}
+
+const char *input_member_name(const input *self) {
+    return self->archive ? self->path + strlen(self->archive) + 1 : NULL;
+}
+
+char *input_source(const input *self) { return absolute_path(self->archive ? self->archive : self->path); }
 
 bool shard_includes(shard share, const char *name) {
     return !share.count || XXH3_64bits(name, strlen(name)) % share.count == (uint64_t)share.index;
@@ -58,9 +69,7 @@ char *shard_path(shard share, const char *path) {
     return format_text("%.*s.%d-of-%d%s", (int)(extension - path), path, share.index, share.count, extension);
 }
 
-static stamp stamp_of(const struct stat *status) {
-    return (stamp){status->st_size, (int64_t)(status->st_mtim.tv_sec * 1000000000ull + status->st_mtim.tv_nsec)};
-}
+static stamp stamp_of(const struct stat *status) { return (stamp){status->st_size, nanoseconds(status->st_mtim)}; }
 
 // A folder of frames has changed if any frame has.
 static bool stamp_frames(stamp *now, const char *path) {
@@ -75,83 +84,78 @@ static bool stamp_frames(stamp *now, const char *path) {
     return true;
 }
 
-bool input_stamp(stamp *now, const input *self) {
-    if (self->kind == INPUT_MEMBER) return *now = self->seen, true;
+bool input_stamp(input *self) {
+    if (self->kind == INPUT_MEMBER) return true;
     struct stat status;
-    if (self->kind == INPUT_STANDARD || stat(self->path, &status)) return false;
-    *now = stamp_of(&status);
-    return S_ISDIR(status.st_mode) ? stamp_frames(now, self->path) : S_ISREG(status.st_mode);
-}
-
-bool fail_as_too_large(failure *why) {
-    return fail(why, "it is larger than %zu GiB, the limit for an image file", MAX_IMAGE_FILE_BYTES >> 30);
-}
-
-static bool read_to_end(contents *file, int descriptor, size_t expected, failure *why) {
-    for (size_t room = 0;;) {
-        if (file->size == room) {
-            if (room > MAX_IMAGE_FILE_BYTES) return fail_as_too_large(why);
-            room = MIN(MAX(2 * room, expected + 4096), MAX_IMAGE_FILE_BYTES + 1);
-            const uint8_t *larger = realloc((void *)file->bytes, room);
-            if (!larger) return fail(why, "out of memory");
-            file->bytes = larger;
-        }
-        const ssize_t count = read(descriptor, (uint8_t *)file->bytes + file->size, room - file->size);
-        if (count == 0) return true;
-        if (count < 0 && errno != EINTR) return fail(why, "%m");
-        file->size += MAX(count, 0);
-    }
-}
-
-static bool read_descriptor(contents *file, input *self, int descriptor, size_t map_from, failure *why) {
-    struct stat status;
-    if (fstat(descriptor, &status)) return fail(why, "%m");
-    if (S_ISDIR(status.st_mode)) return fail(why, NOT_A_FILE);
+    if (self->kind == INPUT_STREAM || stat(self->path, &status)) return false;
     self->seen = stamp_of(&status);
-    if ((size_t)status.st_size > MAX_IMAGE_FILE_BYTES) return fail_as_too_large(why);
-    if (self->kind == INPUT_STANDARD || !S_ISREG(status.st_mode) || (size_t)status.st_size < map_from)
-        return read_to_end(file, descriptor, status.st_size, why);
-    mapping whole;
-    if (!mapping_open(&whole, self->path, why)) return false;
-    *file = (contents){whole.bytes, whole.size, true};
+    if (S_ISDIR(status.st_mode)) return self->kind == INPUT_VIDEO && stamp_frames(&self->seen, self->path);
+    return S_ISREG(status.st_mode);
+}
+
+static bool read_stream(input *self, int descriptor, failure *why) {
+    if (!contents_read(&self->file, descriptor, 0, MAX_IMAGE_FILE_BYTES, why)) return false;
+    self->seen = (stamp){.size = (int64_t)self->file.size};
     return true;
 }
 
-static bool read_or_map(contents *file, input *self, size_t map_from, failure *why) {
-    if (self->kind == INPUT_STANDARD) return read_descriptor(file, self, STDIN_FILENO, map_from, why);
-    const int descriptor = open(self->path, O_RDONLY | O_CLOEXEC);
+// Without a writer, a pipe reads as empty.
+static bool read_pipe(input *self, int descriptor, bool patient, failure *why) {
+    poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, patient ? -1 : PIPE_WAIT_MS);
+    fcntl(descriptor, F_SETFL, 0);
+    return read_stream(self, descriptor, why) && (self->file.size || fail(why, "it is a pipe that nothing writes to"));
+}
+
+static bool read_file(input *self, int descriptor, size_t map_from, failure *why) {
+    struct stat status;
+    if (fstat(descriptor, &status)) return fail(why, "%m");
+    if (S_ISDIR(status.st_mode)) return fail(why, NOT_A_FILE);
+    if (!S_ISREG(status.st_mode)) return fail(why, "it is a pipe or a device, which only the command line can name");
+    self->seen = stamp_of(&status);
+    if ((size_t)status.st_size > MAX_IMAGE_FILE_BYTES) return fail_as_too_large(why);
+    if ((size_t)status.st_size >= map_from) return contents_map(&self->file, self->path, why);
+    return contents_read(&self->file, descriptor, status.st_size, MAX_IMAGE_FILE_BYTES, why);
+}
+
+static bool read_or_map(input *self, size_t map_from, bool patient, failure *why) {
+    if (self->error) return fail(why, "%s", self->error);
+    if (self->file.bytes) return true;
+    const bool is_stream = self->kind == INPUT_STREAM;
+    if (is_stream && !strcmp(self->path, "-")) return read_stream(self, STDIN_FILENO, why);
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+    const int descriptor = open(self->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0) return fail(why, "%m");
-    const bool read = read_descriptor(file, self, descriptor, map_from, why);
+    const bool read =
+        is_stream ? read_pipe(self, descriptor, patient, why) : read_file(self, descriptor, map_from, why);
     close(descriptor);
     return read;
 }
 
-bool input_read(contents *file, input *self, failure *why) { return read_or_map(file, self, LARGE_FILE_BYTES, why); }
+bool input_read(input *self, bool patient, failure *why) { return read_or_map(self, LARGE_FILE_BYTES, patient, why); }
 
-void contents_free(contents *file) {
-    if (file->mapped)
-        mapping_close(&(mapping){file->bytes, file->size});
-    else
-        free((void *)file->bytes);
-    *file = (contents){0};
+uint64_t input_checksum(input *self) {
+    if (self->checksum || self->kind == INPUT_VIDEO) return self->checksum;
+    const bool was_read = self->file.bytes;
+    if (input_read(self, false, &(failure){{0}})) self->checksum = XXH3_64bits(self->file.bytes, self->file.size);
+    if (!was_read) contents_free(&self->file);
+    return self->checksum;
 }
 
-bool input_describe(description *what, input *self, const contents *file, const settings *how, failure *why) {
-    if (self->error) return fail(why, "%s", self->error);
-    if (self->kind == INPUT_VIDEO) {
-        video_plan plan;
-        video *clip = video_open(&plan, self->path, &how->video, why);
-        if (!clip) return false;
-        video_close(clip);
-        describe_video(what, self->path, &plan, how);
-        return true;
-    }
-    contents own = {0};
+static bool describe_clip(description *what, const input *self, const settings *how, failure *why) {
+    video_plan plan;
+    video *clip = video_open(&plan, self->path, &how->video, why);
+    if (!clip) return false;
+    video_close(clip);
+    describe_video(what, self->path, &plan, how);
+    return true;
+}
+
+bool input_describe(description *what, input *self, const settings *how, failure *why) {
+    if (self->kind == INPUT_VIDEO && !self->error) return describe_clip(what, self, how, why);
+    if (!read_or_map(self, 1, false, why)) return false;
     image_plan plan;
-    if (self->kind != INPUT_MEMBER) file = &own;
-    const bool known = (self->kind == INPUT_MEMBER || read_or_map(&own, self, 1, why)) &&
-                       image_inspect(&plan, file->bytes, file->size, &how->image, why);
-    contents_free(&own);
-    if (known) describe_image(what, self->path, &plan, how);
-    return known;
+    const bool known = image_inspect(&plan, self->file.bytes, self->file.size, &how->image, why);
+    if (!contents_are_intact(&self->file, why) || !known) return false;
+    describe_image(what, self->path, &plan, how);
+    return true;
 }

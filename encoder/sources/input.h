@@ -1,13 +1,14 @@
-// One thing to encode: its names, whether it has changed, and its bytes.
+// One thing to encode: its names, whether it has changed, and its bytes. This is all that a store knows of the sources.
 #pragma once
 #include "encoder/formats/record.h"
+#include "encoder/sources/contents.h"
 
 typedef enum {
     INPUT_IMAGE,
-    INPUT_STANDARD, // an image on standard input
-    INPUT_MEMBER,   // an image in an archive
-    INPUT_VIDEO,    // a clip or a folder of frames
-    INPUT_ARCHIVE,  // stands for its members until they are read
+    INPUT_STREAM,  // an image on standard input, or in a pipe that the command line names
+    INPUT_MEMBER,  // an image in an archive
+    INPUT_VIDEO,   // a clip or a folder of frames
+    INPUT_ARCHIVE, // stands for its members until they are read
     INPUT_KINDS,
 } input_kind;
 
@@ -17,29 +18,6 @@ typedef struct {
 } stamp;
 
 typedef struct {
-    char *path;        // as the user would write it
-    char *name;        // its place in an output folder; NULL for what is not one image, such as an unreadable folder
-    char *error;       // if it is known to have failed
-    char *archive;     // the path of the archive that holds a member
-    uint64_t position; // rises in input order
-    stamp seen;        // when it was read
-    input_kind kind;
-    bool listed;   // known before the run began
-    bool replaces; // its output takes the room of an earlier one
-} input;
-
-void input_free(input *self);
-
-#define NOT_A_FILE "it is a folder, not an image; `find FOLDER -type f` names the files in it"
-
-// `path` without its root and its `.` and `..` parts, so that it stays inside any folder. The caller frees it.
-char *contained_name(const char *path);
-// Whether a part of the path starts with a dot, as in `.git/a.png` and `._a.jpg`.
-bool is_hidden(const char *name);
-// The absolute path of the file that holds the input. The caller frees it.
-char *input_source(const input *self);
-
-typedef struct {
     int index, count; // a count of 0 takes everything
 } shard;
 
@@ -47,23 +25,58 @@ bool shard_includes(shard share, const char *name);
 // "all.npy" becomes "all.2-of-8.npy". The caller frees it.
 char *shard_path(shard share, const char *path);
 
-// The input's stamp as it is now. Fails if there is no such file, or if it is a stream.
-bool input_stamp(stamp *now, const input *self);
-
-// An image file in memory.
+// A member's place among the images that one shard takes from its archive. A store that has them all need not read it.
 typedef struct {
-    const uint8_t *bytes;
-    size_t size;
-    bool mapped;
-} contents;
+    int64_t index, count; // a count of 0 if the archive is cut
+    int64_t archive_bytes;
+    shard share;
+} membership;
 
-// A larger file is mapped, so that one refused by its header is never read. A smaller one is cheaper to read.
-enum { LARGE_FILE_BYTES = 16 << 20 };
+typedef struct {
+    input_kind kind;
+    char *path;        // as the user would write it
+    char *name;        // its place in an output folder; NULL for what is not one image, such as an unreadable folder
+    char *error;       // if it is known to have failed
+    char *archive;     // the path of the archive that holds a member
+    membership within; // that archive
+    uint64_t position; // rises in input order
+    uint64_t request;  // the line of a live list that asked for it, from 1; otherwise 0
 
-// Reads an image file or standard input, and sets `seen`. Failures give the cause; the caller adds the path.
-bool input_read(contents *file, input *self, failure *why);
-bool fail_as_too_large(failure *why);
-void contents_free(contents *file);
+    contents file;
+    stamp seen;        // when it was read
+    uint64_t checksum; // of its bytes, or 0 until input_checksum has been called
 
-// What encoding it would give, from its header alone. `file` holds a member's bytes, and is otherwise empty.
-bool input_describe(description *what, input *self, const contents *file, const settings *how, failure *why);
+    // What a store's `admit` finds.
+    bool admitted;
+    bool replaces;  // its output takes the room of an earlier one
+    int occurrence; // how often the run has named the same source before
+} input;
+
+void input_free(input *self);
+// Sets its error, unless it has one.
+void input_fail(input *self, const char *error);
+// The same, and takes away its name, so that no store enters it.
+void input_disown(input *self, const char *error);
+
+#define NOT_A_FILE "it is a folder, not an image; `find FOLDER -type f` names the files in it"
+
+// An image by its path, which may be a pipe's or `-`. It has no name.
+input input_of_image(const char *path);
+// The image that an archive holds under this contained name. An archive's name, if it has one, starts its members'.
+input input_of_member(const input *archive, const char *member, membership within);
+// A member's name within its archive, and NULL for any other input.
+const char *input_member_name(const input *self);
+// The absolute path of the file that holds the input. The caller frees it.
+char *input_source(const input *self);
+
+// Sets `seen` to the input's stamp as it is now. Fails if there is no such file, or if it is a stream.
+bool input_stamp(input *self);
+
+// Reads an image into `file`, unless it is there, and sets `seen`. A named pipe gets a moment to find a writer, or
+// with `patient` all the time. Failures give the cause; the caller adds the path.
+bool input_read(input *self, bool patient, failure *why);
+// XXH3 of an image's bytes, or 0 if it is no image or cannot be read.
+uint64_t input_checksum(input *self);
+
+// What encoding it would give, from its header alone.
+bool input_describe(description *what, input *self, const settings *how, failure *why);

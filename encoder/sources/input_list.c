@@ -7,9 +7,9 @@
 // The entry's text is the path, the name and the error, run together.
 typedef struct {
     uint64_t position;
-    int path_length, name_length;
-    input_kind kind;
-    bool replaces;
+    int path_length, name_length, occurrence;
+    uint8_t kind;
+    bool admitted, replaces;
 } stored_input;
 
 void input_list_free(input_list *self) {
@@ -20,8 +20,8 @@ void input_list_free(input_list *self) {
 void input_list_add(input_list *self, const input *item) {
     if (!self->entries) self->entries = map_open(sizeof(stored_input), MAP_MEMORY_BYTES);
     const char *name = item->name ? item->name : "";
-    const stored_input record = {item->position, (int)strlen(item->path), (int)strlen(name), item->kind,
-                                 item->replaces};
+    const stored_input record = {item->position, (int)strlen(item->path), (int)strlen(name), item->occurrence,
+                                 item->kind,     item->admitted,          item->replaces};
     char *text = format_text("%s%s%s", item->path, name, item->error ? item->error : "");
     map_put(self->entries, key_of(item->position).text, &record, text);
     free(text);
@@ -38,12 +38,13 @@ bool input_list_next(const input_list *self, input *out) {
     const char *path = self->entries ? map_next(self->entries, &record) : NULL;
     if (!path) return false;
     const char *name = path + record.path_length, *error = name + record.name_length;
-    *out = (input){.path = allocated(strndup(path, record.path_length)),
+    *out = (input){.kind = record.kind,
+                   .path = allocated(strndup(path, record.path_length)),
                    .name = record.name_length ? allocated(strndup(name, record.name_length)) : NULL,
                    .error = copy_text(*error ? error : NULL),
                    .position = record.position,
-                   .kind = record.kind,
-                   .listed = true,
-                   .replaces = record.replaces};
+                   .admitted = record.admitted,
+                   .replaces = record.replaces,
+                   .occurrence = record.occurrence};
     return true;
 }

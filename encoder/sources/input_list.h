@@ -17,5 +17,5 @@ void input_list_free(input_list *self);
 void input_list_add(input_list *self, const input *item);
 
 void input_list_rewind(const input_list *self);
-// Gives a copy, marked as listed, which the caller frees.
+// Gives a copy, which the caller frees.
 bool input_list_next(const input_list *self, input *out);

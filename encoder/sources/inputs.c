@@ -1,141 +1,138 @@
 #include "encoder/sources/inputs.h"
 
 #include "base/allocate.h"
-#include "base/staged_file.h"
+#include "base/files.h"
+#include "base/messages.h"
+#include "base/paths.h"
+#include "base/walk.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 // The members of an archive take the positions between its own and the next.
 #define POSITION_STEP ((uint64_t)1 << 32)
 
-// Numbers the input and returns whether it is this shard's. What has no name concerns every shard.
+// Numbers the input and returns whether it is this shard's. Archives, and what has no name, concern every shard.
 static bool belongs(inputs *self, input *item) {
-    self->found += item->name && !item->error;
-    if (item->name && !shard_includes(self->options->share, item->name)) return input_free(item), false;
-    item->position = item->kind == INPUT_MEMBER ? ++self->member_position : (self->position += POSITION_STEP);
+    const bool is_one_image = item->name && item->kind != INPUT_ARCHIVE;
+    self->found += is_one_image && !item->error;
+    self->incomplete |= item->error != NULL;
+    if (is_one_image && !shard_includes(self->options->share, item->name)) return false;
+    self->position += POSITION_STEP;
+    item->position = self->position;
     return true;
 }
 
 static void list(inputs *self, input item) {
     self->open_ended |= item.kind == INPUT_ARCHIVE;
-    if (belongs(self, &item)) input_list_add(&self->listed, &item), input_free(&item);
+    if (belongs(self, &item)) input_list_add(&self->listed, &item);
+    input_free(&item);
 }
 
-static void list_failure(inputs *self, const char *path) {
-    char *error = format_text("%m");
-    list(self, (input){.path = copy_text(path),
-                       .name = image_has_extension(path) ? contained_name(path) : NULL,
-                       .error = error});
+static input failed_input(const char *path, const char *error) {
+    return (input){.path = copy_text(path), .error = copy_text(error)};
 }
 
-static input named_file(const char *path) {
-    if (tar_has_extension(path)) return (input){.path = copy_text(path), .kind = INPUT_ARCHIVE};
-    const input_kind kind = video_has_extension(path) ? INPUT_VIDEO : INPUT_IMAGE;
-    char *name = contained_name(path);
-    if (*name) return (input){.path = copy_text(path), .name = name, .kind = kind};
-    return free(name), (input){.path = copy_text(path), .error = copy_text(NOT_A_FILE)};
+static input named_file(const inputs *self, const char *path) {
+    input item = {.kind = video_has_extension(path) ? INPUT_VIDEO : INPUT_IMAGE, .path = copy_text(path)};
+    if (tar_has_extension(path)) item.kind = INPUT_ARCHIVE;
+    if (item.kind != INPUT_ARCHIVE || self->options->full_names) item.name = contained_name(path);
+    if (item.name && !*item.name) input_disown(&item, NOT_A_FILE);
+    return item;
 }
 
-typedef struct ancestor {
-    struct stat status;
-    const struct ancestor *parent;
-} ancestor;
+// For an operand that is not there. It keeps its name if that looks like an image's or a video's.
+static input missing_file(const char *path) {
+    input item = failed_input(path, strerror(errno));
+    if (image_has_extension(path) || video_has_extension(path)) item.name = contained_name(path);
+    return item;
+}
 
 typedef struct {
-    uint64_t folder;
-    int type;
-} folder_entry;
+    inputs *sources;
+    size_t repeated_folders;
+} folder_listing;
 
-// The keys sort by folder and then by bytes, so that the order is the same in every locale.
-static char *entry_key(uint64_t folder, const char *name) { return format_text("%s%s", key_of(folder).text, name); }
-
-// Sets errno if it fails.
-static bool note_entries(inputs *self, const char *path, uint64_t number) {
-    DIR *folder = opendir(path);
-    if (!folder) return false;
-    if (!self->folder_entries) self->folder_entries = map_open(sizeof(folder_entry), MAP_MEMORY_BYTES);
-    for (const struct dirent *entry; (errno = 0, entry = readdir(folder));) {
-        if (entry->d_name[0] == '.') continue;
-        char *key = entry_key(number, entry->d_name);
-        map_put(self->folder_entries, key, &(folder_entry){number, entry->d_type}, entry->d_name);
-        free(key);
-    }
-    const int cause = errno;
-    closedir(folder);
-    return (errno = cause) == 0;
+static bool is_taken_from_folders(const inputs *self, const char *path) {
+    return image_has_extension(path) || (self->options->videos && video_has_extension(path));
 }
 
-static void seek_after(inputs *self, uint64_t folder, const char *name) {
-    char *key = entry_key(folder, name);
-    map_seek(self->folder_entries, key);
-    free(key);
+static void list_found_file(inputs *self, const char *path, const char *name, const char *error) {
+    list(self, (input){.kind = video_has_extension(path) ? INPUT_VIDEO : INPUT_IMAGE,
+                       .path = copy_text(path),
+                       .name = self->options->full_names ? contained_name(path) : copy_text(name),
+                       .error = copy_text(error)});
 }
 
-static void list_file_in_folder(inputs *self, const char *path, size_t root_length) {
-    const bool is_video = video_has_extension(path);
-    if (image_has_extension(path) || (is_video && self->options->videos)) {
-        const input_kind kind = is_video ? INPUT_VIDEO : INPUT_IMAGE;
-        list(self, (input){.path = copy_text(path), .name = copy_text(path + root_length), .kind = kind});
-    } else {
-        self->passed_over_videos += is_video;
+// Any broken link may stand for a folder of images, and one without an extension most likely does.
+static void list_broken_link(inputs *self, const char *path, const char *name) {
+    const char *cause = strerror(errno);
+    self->incomplete = true;
+    if (is_taken_from_folders(self, path))
+        list_found_file(self, path, name, cause);
+    else if (!strchr(basename(path), '.'))
+        list(self, failed_input(path, cause));
+    else
+        say("%s: this link is passed over: %s", path, cause);
+}
+
+static void list_finding(void *context, walk_finding found, const char *path, const char *name) {
+    folder_listing *listing = context;
+    inputs *self = listing->sources;
+    switch (found) {
+    case WALK_REPEATED_FOLDER: listing->repeated_folders++; break;
+    case WALK_UNREADABLE_FOLDER: list(self, failed_input(path, strerror(errno))); break;
+    case WALK_BROKEN_LINK: list_broken_link(self, path, name); break;
+    case WALK_FILE:
+        if (is_taken_from_folders(self, path)) return list_found_file(self, path, name, NULL);
+        self->passed_over_videos += video_has_extension(path);
         self->passed_over_archives += tar_has_extension(path);
     }
 }
 
-// `folder` ends with a slash. Links are followed, but not into a folder that the walk is already in.
-static void walk(inputs *self, const char *folder, size_t root_length, const ancestor *parent) {
-    ancestor here = {.parent = parent};
-    if (stat(folder, &here.status)) return list_failure(self, folder);
-    for (const ancestor *above = parent; above; above = above->parent)
-        if (same_file(&above->status, &here.status)) return;
-    const uint64_t number = self->folders++;
-    if (!note_entries(self, folder, number)) return list_failure(self, folder);
-    seek_after(self, number, "");
-    folder_entry entry;
-    for (const char *name; (name = map_next(self->folder_entries, &entry)) && entry.folder == number;) {
-        char *path = format_text("%s%s/", folder, name), *slash = strrchr(path, '/');
-        int type = entry.type;
-        struct stat status;
-        *slash = '\0';
-        // A dangling link counts as a file, so that it is reported.
-        if (type == DT_LNK || type == DT_UNKNOWN) type = stat(path, &status) ? DT_REG : IFTODT(status.st_mode);
-        if (type == DT_REG) list_file_in_folder(self, path, root_length);
-        if (type == DT_DIR) {
-            *slash = '/';
-            walk(self, path, root_length, &here);
-            *slash = '\0';
-            seek_after(self, number, path + strlen(folder));
-        }
-        free(path);
-    }
+static void list_folder(inputs *self, const char *path) {
+    folder_listing listing = {self, 0};
+    walk_folder(path, false, list_finding, &listing);
+    if (listing.repeated_folders)
+        say("%s: links passed over, since their folders are taken under other names: %zu", path,
+            listing.repeated_folders);
 }
 
 // Returns whether it names one image or video.
 static bool list_operand(inputs *self, const char *path) {
     struct stat status;
     if (!strcmp(path, "-")) {
-        list(self, (input){.path = copy_text("-"), .name = copy_text("stdin"), .kind = INPUT_STANDARD});
+        list(self, (input){.kind = INPUT_STREAM, .path = copy_text("-"), .name = copy_text("stdin")});
     } else if (stat(path, &status)) {
-        list_failure(self, path);
+        list(self, missing_file(path));
     } else if (S_ISDIR(status.st_mode)) {
-        char *folder = format_text("%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/");
-        walk(self, folder, strlen(folder), NULL);
-        free(folder);
+        list_folder(self, path);
         return false;
     } else {
-        list(self, named_file(path));
+        input item = named_file(self, path);
+        if (item.kind == INPUT_IMAGE && !S_ISREG(status.st_mode)) item.kind = INPUT_STREAM;
+        list(self, item);
     }
     return !tar_has_extension(path);
 }
 
 static void list_frames(inputs *self, const char *path) {
     struct stat status;
-    if (stat(path, &status) || (errno = ENOTDIR, !S_ISDIR(status.st_mode))) return list_failure(self, path);
+    if (stat(path, &status)) return list(self, failed_input(path, strerror(errno)));
+    if (!S_ISDIR(status.st_mode)) return list(self, failed_input(path, strerror(ENOTDIR)));
     char *name = contained_name(path);
-    list(self, (input){.path = copy_text(path), .name = copy_text(*name ? name : "frames"), .kind = INPUT_VIDEO});
+    list(self, (input){.kind = INPUT_VIDEO, .path = copy_text(path), .name = copy_text(*name ? name : "frames")});
     free(name);
+}
+
+static bool next_in_list(inputs *self, input *out) {
+    failure why;
+    const list_step step = self->broken.text[0] ? LIST_END : file_list_next(&self->list, &why);
+    if (step == LIST_BROKEN) self->broken = why;
+    if (step == LIST_BROKEN || step == LIST_END) return false;
+    *out = step == LIST_PATH ? named_file(self, self->list.path) : failed_input(self->list.path, why.text);
+    return true;
 }
 
 static bool open_list(inputs *self, const char *path, failure *why) {
@@ -145,12 +142,10 @@ static bool open_list(inputs *self, const char *path, failure *why) {
                              .nul_separated = self->options->nul_separated};
     struct stat status;
     if (!self->list.stream || fstat(fileno(self->list.stream), &status)) return fail(why, "%s: %m", path);
-    self->is_live = standard || S_ISFIFO(status.st_mode);
+    self->is_live = self->list.is_live = standard || S_ISFIFO(status.st_mode);
     self->open_ended |= self->is_live;
-    if (self->is_live) return true;
-    list_step step;
-    while ((step = file_list_next(&self->list, why)) == LIST_PATH) list(self, named_file(self->list.path));
-    return step == LIST_END;
+    for (input item; !self->is_live && next_in_list(self, &item);) list(self, item);
+    return !self->broken.text[0] || fail(why, "%s", self->broken.text);
 }
 
 bool inputs_open(inputs *self, const input_options *options, failure *why) {
@@ -161,61 +156,92 @@ bool inputs_open(inputs *self, const input_options *options, failure *why) {
 
     bool plain = !options->files_from && !options->share.count;
     for (int i = 0; i < options->operand_count; i++) plain &= list_operand(self, options->operands[i]);
-    map_close(self->folder_entries), self->folder_entries = NULL;
     if (options->frames) list_frames(self, options->frames);
     self->is_single = plain && self->listed.count == 1;
     return !options->files_from || open_list(self, options->files_from, why);
 }
 
 void inputs_close(inputs *self) {
-    if (self->reading) tar_close(self->reading);
     if (self->list.stream && self->list.stream != stdin) fclose(self->list.stream);
-    input_list_free(&self->listed), input_free(&self->archive);
+    input_list_free(&self->listed);
 }
 
-static bool is_output(const inputs *self, const char *path) {
-    struct stat output, status;
-    return self->output && stat(self->output, &output) == 0 && stat(path, &status) == 0 && same_file(&output, &status);
-}
-
-static bool next_unexpanded(inputs *self, input *out) {
-    if (!self->handing_over) input_list_rewind(&self->listed), self->handing_over = true;
-    if (input_list_next(&self->listed, out)) return true;
-    while (self->is_live && !self->broken.text[0] && file_list_next(&self->list, &self->broken) == LIST_PATH) {
-        if (is_output(self, self->list.path)) return fail(&self->broken, OUTPUT_IS_INPUT, self->output);
-        *out = named_file(self->list.path);
-        if (belongs(self, out)) return true;
+static bool next_live(inputs *self, input *out) {
+    for (; next_in_list(self, out); input_free(out)) {
+        if (self->output && same_file_at(self->output, out->path)) {
+            fail(&self->broken, OUTPUT_IS_INPUT, self->output);
+        } else if (belongs(self, out)) {
+            out->request = ++self->requests;
+            return true;
+        }
     }
     return false;
 }
 
-static input failed_archive(inputs *self, const failure *why) {
-    return (input){
-        .path = copy_text(self->archive.path), .error = copy_text(why->text), .position = ++self->member_position};
-}
-
 bool inputs_next(inputs *self, input *out) {
-    for (failure why;;) {
-        if (self->reading && tar_next(self->reading, out, &why)) {
-            if (belongs(self, out)) return true;
-        } else if (self->reading) {
-            tar_close(self->reading), self->reading = NULL;
-            if (why.text[0]) return *out = failed_archive(self, &why), true;
-        } else {
-            if (!next_unexpanded(self, out)) return false;
-            if (out->kind != INPUT_ARCHIVE) return true;
-            input_free(&self->archive), self->archive = *out;
-            self->member_position = out->position;
-            self->reading = tar_open(&self->archive, &why);
-            if (!self->reading) return *out = failed_archive(self, &why), true;
-        }
-    }
+    if (!self->handing_over) input_list_rewind(&self->listed);
+    self->handing_over = true;
+    if (!input_list_next(&self->listed, out) && !(self->is_live && next_live(self, out))) return false;
+    failure why;
+    if (out->kind == INPUT_STREAM && !input_read(out, self->is_single, &why)) input_fail(out, why.text);
+    return true;
 }
 
-void inputs_read_member(inputs *self, input *member, contents *file) {
-    failure why;
-    if (member->kind == INPUT_MEMBER && !member->error && !tar_read(self->reading, file, &why))
-        member->error = copy_text(why.text);
+static bool takes_member(const inputs *self, const archive_members *members, const char *name) {
+    if (!self->options->share.count) return true;
+    input member = input_of_member(&members->archive, name, members->next);
+    const bool takes = shard_includes(self->options->share, member.name);
+    input_free(&member);
+    return takes;
+}
+
+// Damage may show only at an archive's end, so it is read through once before any of its images is used.
+static bool check_archive(const inputs *self, archive_members *members, failure *why) {
+    tar *reader = tar_open(members->archive.path, why);
+    if (!reader) return false;
+    tar_member member;
+    tar_step step;
+    int64_t count = 0;
+    while ((step = tar_next(reader, &member, why)) == TAR_IMAGE) count += takes_member(self, members, member.name);
+    tar_close(reader);
+    members->next = (membership){0, step == TAR_END ? count : 0, members->archive.seen.size, self->options->share};
+    return step != TAR_DAMAGED;
+}
+
+// Fails with an empty text at the end of a whole archive.
+static bool read_member(inputs *self, archive_members *members, input *out, failure *why) {
+    if (!members->reader) {
+        input_stamp(&members->archive);
+        if (check_archive(self, members, why)) members->reader = tar_open(members->archive.path, why);
+        if (!members->reader) return false;
+    }
+    for (tar_member member; tar_next(members->reader, &member, why) == TAR_IMAGE;) {
+        self->found++;
+        if (!takes_member(self, members, member.name)) continue;
+        *out = input_of_member(&members->archive, member.name, members->next);
+        out->seen.size = member.size;
+        members->next.index++;
+        if (!tar_read(members->reader, &out->file, why)) input_fail(out, why->text);
+        members->ended = tar_is_broken(members->reader);
+        self->incomplete |= members->ended;
+        return true;
+    }
+    return false;
+}
+
+bool inputs_next_member(inputs *self, archive_members *members, input *out) {
+    failure why = {0};
+    if (!members->ended && read_member(self, members, out, &why)) return true;
+    if (why.text[0]) {
+        *out = failed_input(members->archive.path, why.text);
+        out->request = members->archive.request;
+        members->ended = self->incomplete = true;
+        return true;
+    }
+    tar_close(members->reader);
+    input_free(&members->archive);
+    *members = (archive_members){0};
+    return false;
 }
 
 bool inputs_any_found(const inputs *self, failure *why) {
@@ -231,7 +257,8 @@ bool inputs_include(const inputs *self, const char *path) {
     bool found = false;
     input_list_rewind(&self->listed);
     for (input item; !found && input_list_next(&self->listed, &item); input_free(&item)) {
-        const int missing = item.kind == INPUT_STANDARD ? fstat(fileno(stdin), &status) : stat(item.path, &status);
+        const bool is_standard = item.kind == INPUT_STREAM && !strcmp(item.path, "-");
+        const int missing = is_standard ? fstat(STDIN_FILENO, &status) : stat(item.path, &status);
         found = !missing && same_file(&target, &status);
     }
     return found;

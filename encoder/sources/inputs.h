@@ -8,7 +8,7 @@ typedef struct {
     char **operands;
     int operand_count;
     const char *frames, *files_from;
-    bool nul_separated, videos;
+    bool nul_separated, videos, full_names;
     shard share;
 } input_options;
 
@@ -19,18 +19,14 @@ typedef struct {
     bool is_single;     // the command line names one image or video and nothing else
     bool is_live;       // the list is a pipe, whose writer may be waiting for each answer
     bool open_ended;    // there may be inputs beyond the listed ones
+    bool incomplete;    // something could not be listed, so far, and what it holds is not known
     failure broken;     // set if a live list could not be read to its end
     const char *output; // a file that a live list may not name, or NULL
 
     size_t passed_over_videos, passed_over_archives;
-    uint64_t position;
-    sorted_map *folder_entries; // while the folders are walked
-    uint64_t folders;
+    uint64_t position, requests;
     bool handing_over;
     file_list list;
-    input archive; // the one opened last
-    tar *reading;
-    uint64_t member_position;
 } inputs;
 
 // An input that cannot be read is no failure here: it is listed with its error.
@@ -40,8 +36,19 @@ void inputs_close(inputs *self);
 // Hands over the next input, which the caller frees. One thread at a time; it may wait for a line. From the first call
 // on, nothing else may walk `listed`.
 bool inputs_next(inputs *self, input *out);
-// Reads the bytes of the input that inputs_next gave last, if it is a member. A failure becomes its error.
-void inputs_read_member(inputs *self, input *member, contents *file);
+
+// This shard's images in an archive that inputs_next gave:
+//     archive_members members = {.archive = item};
+//     for (input member; inputs_next_member(sources, &members, &member); input_free(&member)) ...
+// Each comes with its bytes. A damaged archive is given as one last input with an error. The end frees `members`.
+typedef struct {
+    input archive;
+    tar *reader;
+    membership next;
+    bool ended;
+} archive_members;
+
+bool inputs_next_member(inputs *self, archive_members *members, input *out);
 
 // Fails if nothing was found, and says what was passed over.
 bool inputs_any_found(const inputs *self, failure *why);

@@ -1,7 +1,10 @@
+// libarchive parses the archive, and zlib feeds it: libarchive's own gzip filter does not check the checksum.
 #include "encoder/sources/tar.h"
 
 #include "base/allocate.h"
 #include "base/library.h"
+#include "base/paths.h"
+#include "encoder/image/image.h"
 
 #include <fnmatch.h>
 
@@ -13,101 +16,194 @@ bool tar_has_extension(const char *name) {
 #if __has_include(<archive.h>)
 #include <archive.h>
 #include <archive_entry.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+#include <zlib.h>
 
 // clang-format off
 #define FUNCTIONS(X) \
-    X(archive_read_new) X(archive_read_support_format_tar) X(archive_read_support_filter_gzip) \
-    X(archive_read_open_filename) X(archive_read_next_header) X(archive_read_data) X(archive_read_free) \
-    X(archive_error_string) X(archive_entry_pathname) X(archive_entry_filetype) X(archive_entry_hardlink) \
-    X(archive_entry_size) X(archive_filter_bytes) X(archive_read_header_position)
+    X(archive_read_new) X(archive_read_support_format_tar) X(archive_read_open2) X(archive_read_next_header) \
+    X(archive_read_data) X(archive_read_free) X(archive_error_string) X(archive_entry_pathname) \
+    X(archive_entry_filetype) X(archive_entry_hardlink) X(archive_entry_size) X(archive_read_header_position)
 // clang-format on
 
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
+static failure load_failure;
 
-enum { BLOCK_BYTES = 1 << 18 };
-
-struct tar {
-    const input *archive;
-    struct archive *reader;
-    stamp whole;
-    size_t member_size;
-    bool broken; // and reported, as the failure of a member
+enum {
+    // Members are read in large blocks. A walk over the headers alone takes small ones, and seeks.
+    LARGE_READ = 1 << 18,
+    SMALL_READ = 1 << 12,
+    // An archive ends with two blocks of zeros, and then fills its last record with more.
+    END_MARKER_BYTES = 1024,
+    USUAL_RECORD_BYTES = 10240,
+    LARGEST_RECORD_BYTES = 1 << 20,
 };
 
+struct tar {
+    struct archive *reader;
+    gzFile file;
+    int64_t file_bytes;
+    int64_t position;   // in the unpacked archive
+    int64_t zeros_from; // all that has been read from here on is zeros
+    size_t read_bytes;
+    bool ran_out, broken;
+    char *name;
+    size_t member_size;
+    bool is_link;
+    uint8_t buffer[LARGE_READ];
+};
+
+static la_ssize_t read_block(struct archive *reader, void *context, const void **block) {
+    (void)reader;
+    tar *self = context;
+    const int count = gzread(self->file, self->buffer, self->read_bytes);
+    int used = count;
+    while (used > 0 && self->buffer[used - 1] == 0) used--;
+    if (used > 0) self->zeros_from = self->position + used;
+    self->position += MAX(count, 0);
+    self->ran_out |= count == 0;
+    *block = self->buffer;
+    return count;
+}
+
+// What is not skipped here, libarchive reads.
+static la_int64_t skip_bytes(struct archive *reader, void *context, la_int64_t count) {
+    (void)reader;
+    tar *self = context;
+    count = MIN(count, self->file_bytes - self->position);
+    if (count <= 0 || !gzdirect(self->file) || gzseek(self->file, count, SEEK_CUR) < 0) return 0;
+    self->position += count;
+    return count;
+}
+
 static bool fail_as_damaged(const tar *self, failure *why) {
-    const char *cause = api.archive_error_string(self->reader);
+    int status;
+    const char *cause = gzerror(self->file, &status);
+    if (status == Z_OK)
+        cause = api.archive_error_string(self->reader);
+    else if (strchr(cause, ' '))
+        cause = strchr(cause, ' ') + 1; // past the descriptor's number
     return fail(why, "the archive is cut, damaged or not a tar file (%s); fetch it again",
                 cause ? cause : "it stops short");
 }
 
-tar *tar_open(const input *archive, failure *why) {
-    if (!library_load("libarchive.so.13", FUNCTIONS(LIBRARY_NAME), &api, why))
-        return fail(why, "reading tar files needs libarchive; install the package libarchive-dev (%s)", why->text),
-               NULL;
-    tar *self = allocate(sizeof *self);
-    *self = (tar){.archive = archive, .reader = allocated(api.archive_read_new())};
-    input_stamp(&self->whole, archive);
+// A gzip stream that is cut has lost its checksum, so nothing vouches for the rest.
+static tar_step stop_short(const tar *self, failure *why) {
+    fail_as_damaged(self, why);
+    return gzdirect(self->file) && self->ran_out ? TAR_CUT : TAR_DAMAGED;
+}
+
+static bool is_padding(int64_t members_end, int64_t end) {
+    const int64_t filling = end - members_end - END_MARKER_BYTES;
+    const int64_t record = MIN(end & -end, LARGEST_RECORD_BYTES); // `tar -b` is given a power of two
+    return filling < MAX(USUAL_RECORD_BYTES, record);
+}
+
+// libarchive takes any block of zeros for the end, and so it does a cut between two members.
+static tar_step check_end(tar *self, failure *why) {
+    const int64_t members_end = api.archive_read_header_position(self->reader);
+    const int64_t too_far = members_end + END_MARKER_BYTES + LARGEST_RECORD_BYTES;
+    self->read_bytes = LARGE_READ;
+    for (const void *block; self->position < too_far && read_block(NULL, self, &block) > 0;) continue;
+    int status;
+    gzerror(self->file, &status);
+    if (status != Z_OK || self->position == members_end) return stop_short(self, why);
+    why->text[0] = '\0';
+    if (self->zeros_from > members_end)
+        fail(why, "the archive goes on after a run of zeros: it has a hole, or several were joined; fetch it again");
+    else if (!is_padding(members_end, self->position))
+        fail(why, "the archive ends in a long run of zeros, as an unfinished download does; fetch it again");
+    return why->text[0] ? TAR_DAMAGED : TAR_END;
+}
+
+static void load(void) { library_load("libarchive.so.13", FUNCTIONS(LIBRARY_NAME), &api, &load_failure); }
+
+static bool open_file(tar *self, const char *path, failure *why) {
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0) return fail(why, "%m");
+    struct stat status;
+    if (fstat(descriptor, &status) || !S_ISREG(status.st_mode)) {
+        close(descriptor);
+        return fail(why, "an archive is checked before it is used, so it must be a regular file");
+    }
+    self->file = allocated(gzdopen(descriptor, "r"));
+    self->file_bytes = status.st_size;
+    self->read_bytes = SMALL_READ;
+    self->reader = allocated(api.archive_read_new());
     api.archive_read_support_format_tar(self->reader);
-    api.archive_read_support_filter_gzip(self->reader);
-    if (api.archive_read_open_filename(self->reader, archive->path, BLOCK_BYTES) == ARCHIVE_OK) return self;
-    return fail_as_damaged(self, why), tar_close(self), NULL;
+    return api.archive_read_open2(self->reader, self, NULL, read_block, skip_bytes, NULL) == ARCHIVE_OK ||
+           fail_as_damaged(self, why);
+}
+
+tar *tar_open(const char *path, failure *why) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (load_failure.text[0]) {
+        fail(why, "reading tar files needs libarchive; install the package libarchive-dev (%s)", load_failure.text);
+        return NULL;
+    }
+    tar *self = allocate(sizeof *self);
+    if (open_file(self, path, why)) return self;
+    tar_close(self);
+    return NULL;
 }
 
 void tar_close(tar *self) {
-    api.archive_read_free(self->reader);
+    if (!self) return;
+    if (self->reader) api.archive_read_free(self->reader);
+    if (self->file) gzclose(self->file);
+    free(self->name);
     free(self);
 }
 
-bool tar_next(tar *self, input *member, failure *why) {
-    why->text[0] = '\0';
-    while (!self->broken) {
+tar_step tar_next(tar *self, tar_member *member, failure *why) {
+    for (;;) {
         struct archive_entry *entry;
         const int status = api.archive_read_next_header(self->reader, &entry);
-        if (status == ARCHIVE_EOF) {
-            // libarchive takes a cut between two members for the end, though it then has read no end marker.
-            if (api.archive_filter_bytes(self->reader, 0) > api.archive_read_header_position(self->reader)) break;
-            return fail_as_damaged(self, why);
-        }
-        if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return fail_as_damaged(self, why);
-        const char *stored_name = api.archive_entry_pathname(entry);
-        if (!stored_name) return fail_as_damaged(self, why);
-        char *name = contained_name(stored_name);
-        if (api.archive_entry_filetype(entry) == AE_IFDIR || is_hidden(name) || !image_has_extension(name)) {
-            free(name);
-            continue;
-        }
+        if (status == ARCHIVE_EOF) return check_end(self, why);
+        const char *name = status == ARCHIVE_OK || status == ARCHIVE_WARN ? api.archive_entry_pathname(entry) : NULL;
+        if (!name) return stop_short(self, why);
+        free(self->name);
+        self->name = contained_name(name);
+        const mode_t type = api.archive_entry_filetype(entry);
+        if (type == AE_IFDIR || is_hidden(self->name) || !image_has_extension(self->name)) continue;
         self->member_size = api.archive_entry_size(entry);
-        // The archive's time, since tools that make reproducible archives give all members the same one.
-        *member = (input){.path = format_text("%s/%s", self->archive->path, name),
-                          .name = name,
-                          .archive = copy_text(self->archive->path),
-                          .seen = {(int64_t)self->member_size, self->whole.modified_ns},
-                          .kind = INPUT_MEMBER};
-        if (api.archive_entry_filetype(entry) != AE_IFREG || api.archive_entry_hardlink(entry))
-            member->error = copy_text("it is a link; make the archive with `tar --dereference --hard-dereference`");
-        return true;
+        self->is_link = type != AE_IFREG || api.archive_entry_hardlink(entry);
+        *member = (tar_member){self->name, (int64_t)self->member_size};
+        return TAR_IMAGE;
     }
-    return false;
 }
 
 bool tar_read(tar *self, contents *file, failure *why) {
+    if (self->is_link) return fail(why, "it is a link; make the archive with `tar --dereference --hard-dereference`");
     if (self->member_size > MAX_IMAGE_FILE_BYTES) return fail_as_too_large(why);
     uint8_t *bytes = malloc(self->member_size + 1);
     if (!bytes) return fail(why, "out of memory");
-    *file = (contents){bytes, self->member_size, false};
+    *file = (contents){.bytes = bytes, .size = self->member_size};
+    self->read_bytes = LARGE_READ;
     self->broken = api.archive_read_data(self->reader, bytes, file->size) != (la_ssize_t)file->size;
     return !self->broken || fail_as_damaged(self, why);
 }
 
+bool tar_is_broken(const tar *self) { return self->broken; }
+
 #else
 
-tar *tar_open(const input *archive, failure *why) {
-    (void)archive;
-    return fail(why, "this glmvis was built without libarchive; install the package libarchive-dev and rebuild"), NULL;
+tar *tar_open(const char *path, failure *why) {
+    (void)path;
+    fail(why, "this glmvis was built without libarchive; install the package libarchive-dev and rebuild");
+    return NULL;
 }
 
-void tar_close(tar *self) { (void)self; }
-bool tar_next(tar *self, input *member, failure *why) { return (void)self, (void)member, (void)why, false; }
-bool tar_read(tar *self, contents *file, failure *why) { return (void)self, (void)file, (void)why, false; }
+// With no archive open, these are never reached.
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+void tar_close(tar *self) {}
+tar_step tar_next(tar *self, tar_member *member, failure *why) { return TAR_DAMAGED; }
+bool tar_read(tar *self, contents *file, failure *why) { return false; }
+bool tar_is_broken(const tar *self) { return true; }
 
 #endif

@@ -1,16 +1,29 @@
-// The images in a tar archive, read in one pass without unpacking it.
+// The images in a tar archive, read in order without unpacking it. Failures give the cause; the caller adds the path.
 #pragma once
-#include "encoder/sources/input.h"
+#include "encoder/sources/contents.h"
 
 typedef struct tar tar;
 
 bool tar_has_extension(const char *name);
 
-// `archive` must outlive the reader. Failures give the cause; the caller adds the archive's path.
-tar *tar_open(const input *archive, failure *why);
+tar *tar_open(const char *path, failure *why);
+// Also takes NULL.
 void tar_close(tar *self);
 
-// Moves to the next image. At the end it returns false, and why->text is empty unless the archive is damaged.
-bool tar_next(tar *self, input *member, failure *why);
+typedef struct {
+    const char *name; // contained; it lasts until the next call
+    int64_t size;
+} tar_member;
+
+typedef enum {
+    TAR_IMAGE,
+    TAR_END,     // why->text is empty
+    TAR_CUT,     // it stops short, and its whole members are sound
+    TAR_DAMAGED, // none of its members can be trusted
+} tar_step;
+
+tar_step tar_next(tar *self, tar_member *member, failure *why);
 // The bytes of the member that tar_next gave last.
 bool tar_read(tar *self, contents *file, failure *why);
+// Whether tar_read failed for a cause that ends the archive too.
+bool tar_is_broken(const tar *self);

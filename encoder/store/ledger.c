@@ -1,168 +1,331 @@
 #include "encoder/store/ledger.h"
 
 #include "base/allocate.h"
+#include "base/containers.h"
 #include "base/messages.h"
 #include "base/sorted_map.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-// Its text is the line itself if that is adopted from another manifest, and is otherwise empty.
-typedef struct {
-    line_place place;
-    int64_t written_ns;
-} index_entry;
-
-struct manifest {
+struct ledger {
     char *path;
     int descriptor;
-    long end;
+    long header_end, written_end;
+    char *unwritten; // a growing array of the lines that follow
     bool has_stale_lines;
-    sorted_map *index; // by name
+    failure broken;
+    sorted_map *index;
+    sorted_map *members; // their keys, by archive and place in it
 };
 
-// Removes only a regular file of the recorded size: anything else is no longer the one that glmvis wrote.
-static void remove_result(const char *folder, const manifest_entry *entry, const cJSON *header) {
-    const char *format_name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(header, "format"));
-    const char *type_name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(header, "dtype"));
-    const format *kind = format_name && type_name ? format_named(format_name) : NULL;
-    if (!kind) return;
-    const char *extension = format_extension(kind, strcmp(type_name, "f32") ? TYPE_F16 : TYPE_F32);
-    char *path = format_text("%s/%s%s", folder, entry->name, extension);
-    struct stat status;
-    if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == entry->bytes) unlink(path);
-    free(path);
+enum { MAX_UNWRITTEN_BYTES = 1 << 20 };
+
+static bool start_anew(ledger *self, const cJSON *header, const struct stat *model, failure *why) {
+    if (model) copy_permissions(self->descriptor, model);
+    if (ftruncate(self->descriptor, 0)) return fail_to_write(why, self->path);
+    char *line = json_line(cJSON_Duplicate(header, true));
+    const bool written = write_all(self->descriptor, line, strlen(line), 0, self->path, why);
+    free(line);
+    return written && ledger_flush(self, why) && flush_folder_of(self->path, why);
 }
 
-static bool retire(manifest_reader *reader, const char *path, bool overwrite, const char *folder, failure *why) {
-    const failure difference = *why;
-    const int lock = open_locked(path, false, path, why);
-    if (lock < 0) return fail(why, "%s; it has other settings: %s", why->text, difference.text);
-    bool may = true;
-    for (manifest_entry entry; may && manifest_reader_next(reader, &entry); manifest_entry_free(&entry)) {
-        may = overwrite || !entry.done;
-        if (may && entry.done && folder) remove_result(folder, &entry, reader->header);
+ledger *ledger_open(const char *path, const cJSON *header, const struct stat *model, failure *why) {
+    const int descriptor = open_locked(path, false, path, why);
+    if (descriptor < 0) return NULL;
+    ledger *self = allocate(sizeof *self);
+    *self = (ledger){.path = copy_text(path),
+                     .descriptor = descriptor,
+                     .index = map_open(sizeof(ledger_slot), MAP_MEMORY_BYTES),
+                     .members = map_open(0, MAP_MEMORY_BYTES)};
+    const manifest_standing standing = manifest_survey(path, header, why);
+    if (standing == MANIFEST_AGREES || (standing != MANIFEST_UNUSABLE && start_anew(self, header, model, why)))
+        return self;
+    ledger_close(self);
+    return NULL;
+}
+
+void ledger_close(ledger *self) {
+    map_close(self->members);
+    map_close(self->index);
+    close(self->descriptor);
+    arrfree(self->unwritten);
+    free(self->path);
+    free(self);
+}
+
+bool ledger_load(ledger *self, void (*visit)(void *context, const manifest_entry *entry), void *context, failure *why) {
+    manifest_reader reader;
+    bool loaded = manifest_reader_open(&reader, self->path, why);
+    self->header_end = reader.end;
+    for (manifest_entry entry; loaded && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
+        self->written_end = reader.end;
+        visit(context, &entry);
     }
-    const bool retired = may ? unlink(path) == 0 || fail_to_write(why, path)
-                             : fail(why,
-                                    "%s records other settings: %s. Add --overwrite to replace those results, "
-                                    "or write elsewhere",
-                                    path, difference.text);
-    close(lock);
-    return retired;
-}
-
-bool manifest_vet(const char *path, const cJSON *header, bool overwrite, const char *folder, failure *why) {
-    FILE *stream = fopen(path, "re");
-    if (!stream && errno == ENOENT) return true;
-    manifest_reader reader;
-    const bool usable = manifest_reader_open(&reader, stream, path, why) &&
-                        (settings_agree(reader.header, header, why) || retire(&reader, path, overwrite, folder, why));
-    manifest_reader_close(&reader);
-    return usable;
-}
-
-static void note(manifest *self, const char *name, index_entry entry, const char *adopted) {
-    const char *earlier = self->has_stale_lines ? NULL : map_get(self->index, name, &(index_entry){0});
-    self->has_stale_lines |= earlier && !*earlier;
-    map_put(self->index, name, &entry, adopted);
-}
-
-static bool append_text(manifest *self, const char *text, failure *why) {
-    if (write_all(self->descriptor, text, strlen(text), self->end, self->path, why))
-        return self->end += (long)strlen(text), true;
-    if (ftruncate(self->descriptor, self->end)) fail_to_write(why, self->path);
-    return false;
-}
-
-static bool load(manifest *self, const cJSON *header, failure *why) {
-    manifest_reader reader;
-    bool loaded = manifest_reader_open(&reader, fopen(self->path, "re"), self->path, why);
-    for (manifest_entry entry; loaded && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry))
-        note(self, entry.name, (index_entry){entry.place, entry.written_ns}, NULL);
     if (loaded && ferror(reader.stream)) loaded = fail(why, "%s: %m", self->path);
     if (reader.damaged_lines) say("%s: damaged lines passed over: %zu", self->path, reader.damaged_lines);
     self->has_stale_lines |= reader.damaged_lines > 0;
-    self->end = reader.end;
-    if (loaded && ftell(reader.stream) > self->end && ftruncate(self->descriptor, self->end))
+    self->written_end = reader.end;
+    if (loaded && ftell(reader.stream) > reader.end && ftruncate(self->descriptor, reader.end))
         loaded = fail_to_write(why, self->path);
     manifest_reader_close(&reader);
-    if (!loaded || self->end > 0) return loaded;
-    char *line = json_line(cJSON_Duplicate(header, true));
-    loaded = append_text(self, line, why);
-    free(line);
     return loaded;
 }
 
-manifest *manifest_open(const char *path, const cJSON *header, failure *why) {
-    const int descriptor = open_locked(path, false, path, why);
-    if (descriptor < 0) return NULL;
-    manifest *self = allocate(sizeof *self);
-    *self = (manifest){
-        .path = copy_text(path), .descriptor = descriptor, .index = map_open(sizeof(index_entry), MAP_MEMORY_BYTES)};
-    return load(self, header, why) ? self : (manifest_close(self), NULL);
+static char *member_key(const char *archive, int64_t index) {
+    return format_text("%s\n%s", archive, key_of(index).text);
 }
 
-void manifest_close(manifest *self) {
-    map_close(self->index);
-    close(self->descriptor);
-    free(self->path), free(self);
+void ledger_index(ledger *self, const char *key, const manifest_entry *entry, ledger_slot *slot, const char *note) {
+    self->has_stale_lines |= slot->line.length > 0;
+    slot->line = entry->place;
+    slot->dropped = false;
+    ledger_put(self, key, slot, note);
+    if (entry->within.count <= 0) return;
+    char *place = member_key(entry->source, entry->within.index);
+    map_put(self->members, place, NULL, key);
+    free(place);
 }
 
-bool manifest_adopt(manifest *self, const char *path, shard share, failure *why) {
-    manifest_reader reader;
-    const bool opened = manifest_reader_open(&reader, fopen(path, "re"), path, why);
-    for (manifest_entry entry; opened && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
-        if (!shard_includes(share, entry.name)) continue;
-        const char *line = memchr(reader.line, '{', entry.place.length); // a power cut may leave NULs before it
-        index_entry known;
-        if (!map_get(self->index, entry.name, &known) || known.written_ns <= entry.written_ns)
-            note(self, entry.name, (index_entry){{0, (long)strlen(line)}, entry.written_ns}, line);
+const char *ledger_get(ledger *self, const char *key, ledger_slot *slot) {
+    const char *note = map_get(self->index, key, slot);
+    if (!note || slot->dropped) memset(slot, 0, sizeof *slot);
+    return note;
+}
+
+void ledger_put(ledger *self, const char *key, const ledger_slot *slot, const char *note) {
+    map_put(self->index, key, slot, note);
+}
+
+void ledger_drop(ledger *self, const char *key, ledger_slot *slot) {
+    self->has_stale_lines = true;
+    slot->dropped = true;
+    ledger_put(self, key, slot, NULL);
+}
+
+void ledger_rewind(ledger *self) { map_seek(self->index, ""); }
+
+bool ledger_next(ledger *self, const char **key, ledger_slot *slot, const char **note) {
+    while ((*note = map_next(self->index, slot))) {
+        *key = map_key(self->index);
+        if (slot->line.length && !slot->dropped) return true;
     }
-    manifest_reader_close(&reader);
-    return opened;
+    return false;
 }
 
-bool manifest_read(const manifest *self, line_place place, manifest_entry *entry) {
-    char *text = allocate(place.length);
-    const bool read = pread(self->descriptor, text, place.length, place.offset) == place.length &&
-                      manifest_entry_parse(entry, text, place);
+static char *read_text(const ledger *self, line_place place) {
+    char *text = allocate(place.length + 1);
+    if (place.offset >= self->written_end)
+        memcpy(text, self->unwritten + (place.offset - self->written_end), place.length);
+    else
+        read_all(self->descriptor, text, place.length, place.offset); // what it misses stays zeros, and is no entry
+    return text;
+}
+
+bool ledger_read(const ledger *self, line_place place, manifest_entry *entry) {
+    if (!place.length) return false;
+    char *text = read_text(self, place);
+    const bool read = manifest_entry_parse(entry, text, place);
     free(text);
     return read;
 }
 
-bool manifest_find(manifest *self, const char *name, manifest_entry *entry) {
-    index_entry known;
-    const char *adopted = map_get(self->index, name, &known);
-    if (!adopted) return false;
-    return *adopted ? manifest_entry_parse(entry, adopted, known.place) : manifest_read(self, known.place, entry);
+bool ledger_write(ledger *self, failure *why) {
+    const size_t size = arrlenu(self->unwritten);
+    if (self->broken.text[0] ||
+        !write_all(self->descriptor, self->unwritten, size, self->written_end, self->path, &self->broken)) {
+        (void)!ftruncate(self->descriptor, self->written_end);
+        return fail(why, "%s", self->broken.text);
+    }
+    self->written_end += (long)size;
+    arrfree(self->unwritten);
+    return true;
 }
 
-bool manifest_append(manifest *self, const char *name, cJSON *line, line_place *place, failure *why) {
+void ledger_append(ledger *self, cJSON *line, ledger_slot *slot) {
+    if (arrlen(self->unwritten) > MAX_UNWRITTEN_BYTES) ledger_write(self, &(failure){{0}}); // a failure is kept
     char *text = json_line(line);
-    const line_place added = {self->end, (long)strlen(text)};
-    const bool appended = append_text(self, text, why);
+    const long length = (long)strlen(text);
+    self->has_stale_lines |= slot->line.length > 0;
+    slot->line = (line_place){self->written_end + arrlen(self->unwritten), length};
+    memcpy(arraddnptr(self->unwritten, length), text, length);
     free(text);
-    if (appended) note(self, name, (index_entry){.place = added}, NULL);
-    if (place) *place = added;
-    return appended;
 }
 
-bool manifest_compact(manifest *self, failure *why) {
+static bool records_error(const manifest_entry *entry, const char *error) {
+    char *recorded = json_get_name(entry->json, "error");
+    const bool same = recorded && !strcmp(recorded, error);
+    free(recorded);
+    return same;
+}
+
+// NULL if the manifest is right as it is.
+static cJSON *failure_line(const manifest_entry *entry, result *item, bool keeps_result) {
+    const source_state state = entry ? source_compare(entry, &item->source) : SOURCE_OTHER;
+    if (keeps_result && (state == SOURCE_OUT_OF_REACH || state == SOURCE_OTHER)) return NULL;
+    if (entry && records_error(entry, item->error) && entry->has_result == keeps_result && state != SOURCE_OTHER)
+        return NULL;
+    return keeps_result ? manifest_line_amended(entry, NULL, item->error)
+                        : manifest_line(&item->source, NULL, item->error, NULL);
+}
+
+void ledger_append_failure(ledger *self, result *item, ledger_slot *slot) {
+    manifest_entry entry = {0};
+    const bool known = ledger_read(self, slot->line, &entry);
+    cJSON *line = failure_line(known ? &entry : NULL, item, known && slot->has_result);
+    manifest_entry_free(&entry);
+    if (line) ledger_append(self, line, slot);
+}
+
+bool ledger_flush(const ledger *self, failure *why) { return flush_file(self->descriptor, self->path, why); }
+
+bool ledger_seal(ledger *self, line_place place, uint64_t seal, failure *why) {
+    return manifest_seal(self->descriptor, place, seal, self->path, why);
+}
+
+uint64_t seal_of(const struct stat *status, uint64_t seed) {
+    const int64_t facts[] = {status->st_size, nanoseconds(status->st_ctim)};
+    return XXH3_64bits_withSeed(facts, sizeof facts, seed) | 1;
+}
+
+// Without a checksum, as for a video, the time has to stand for the bytes.
+static bool has_moved(const manifest_entry *entry, input *item) {
+    if (item->seen.size != entry->seen.size || !is_gone(entry->source)) return false;
+    if (entry->source_checksum) return input_checksum(item) == entry->source_checksum;
+    return item->seen.modified_ns == entry->seen.modified_ns;
+}
+
+source_state source_compare(const manifest_entry *entry, input *item) {
+    // A stream has nothing but its bytes to be known by.
+    if (item->kind == INPUT_STREAM && !item->error && entry->source_checksum)
+        return input_checksum(item) == entry->source_checksum ? SOURCE_SAME : SOURCE_OTHER;
+    const char *member = input_member_name(item);
+    if (!member != !entry->member || (member && strcmp(member, entry->member) != 0)) return SOURCE_OTHER;
+    char *source = input_source(item);
+    const bool same_place = !strcmp(source, entry->source) || same_file_at(source, entry->source);
+    free(source);
+    if (!input_stamp(item)) return same_place ? SOURCE_OUT_OF_REACH : SOURCE_OTHER;
+    if (!same_place) return has_moved(entry, item) ? SOURCE_SAME : SOURCE_OTHER;
+    const bool same_archive =
+        entry->within.archive_bytes <= 0 || entry->within.archive_bytes == item->within.archive_bytes;
+    const bool same_stamp = item->seen.size == entry->seen.size && item->seen.modified_ns == entry->seen.modified_ns;
+    // Members of one name share their stamp too.
+    const bool same_bytes =
+        !item->file.bytes || !entry->source_checksum || input_checksum(item) == entry->source_checksum;
+    return same_stamp && same_archive && same_bytes ? SOURCE_SAME : SOURCE_CHANGED;
+}
+
+static bool same_membership(const membership *a, const membership *b) {
+    return a->index == b->index && a->count == b->count && a->archive_bytes == b->archive_bytes &&
+           a->share.index == b->share.index && a->share.count == b->share.count;
+}
+
+bool entry_is_current(const manifest_entry *entry, const input *item) {
+    char *source = input_source(item);
+    const bool current =
+        !entry->failed && !strcmp(source, entry->source) && same_membership(&entry->within, &item->within);
+    free(source);
+    return current;
+}
+
+typedef struct {
+    ledger *entries;
+    const input *archive;
+    const char *source;
+    membership within; // its count is that of the first member's entry
+} archive_search;
+
+typedef struct {
+    char *key;
+    manifest_entry entry;
+    input member;
+} found_member;
+
+// Finds the entry for the search's present member, as the archive stands now. Call found_member_free in either case.
+static bool find_member(archive_search *search, found_member *found) {
+    char *place = member_key(search->source, search->within.index);
+    *found = (found_member){.key = copy_text(map_get(search->entries->members, place, NULL))};
+    free(place);
+    ledger_slot slot = {0};
+    if (found->key) ledger_get(search->entries, found->key, &slot);
+    const manifest_entry *entry = &found->entry;
+    if (!slot.has_result || slot.position || !ledger_read(search->entries, slot.line, &found->entry) || !entry->member)
+        return false;
+    if (search->within.index == 0) search->within.count = entry->within.count;
+    found->member = input_of_member(search->archive, entry->member, search->within);
+    found->member.seen.size = entry->seen.size;
+    return entry_is_current(entry, &found->member) && entry->seen.modified_ns == found->member.seen.modified_ns;
+}
+
+static void found_member_free(found_member *found) {
+    free(found->key);
+    manifest_entry_free(&found->entry);
+    input_free(&found->member);
+}
+
+size_t ledger_admit_archive(ledger *self, input *archive, store *target, const archive_rules *rules) {
+    if ((target->options.overwrite && !target->overwrite_resumes) || !input_stamp(archive)) return 0;
+    char *source = input_source(archive);
+    archive_search search = {self, archive, source, {0, 1, archive->seen.size, target->options.share}};
+    membership *next = &search.within;
+    found_member found;
+    bool finished = true;
+    for (; finished && next->index < next->count; next->index++) {
+        finished = find_member(&search, &found) && rules->is_finished(target, found.key, &found.entry, &found.member);
+        found_member_free(&found);
+    }
+    for (next->index = 0; finished && next->index < next->count; next->index++) {
+        finished = find_member(&search, &found);
+        if (finished) rules->claim(target, found.key, &found.entry, &found.member);
+        found_member_free(&found);
+    }
+    free(source);
+    return finished && next->count > 0 ? (size_t)next->count : 0;
+}
+
+bool ledger_may_prune(const store_options *options, bool complete, store_report *report) {
+    report->prune_withheld = options->prune && !complete;
+    return options->prune && !report->prune_withheld;
+}
+
+bool ledger_has_stale_lines(const ledger *self) { return self->has_stale_lines; }
+
+void ledger_mark_stale(ledger *self) { self->has_stale_lines = true; }
+
+bool ledger_has_entries(const ledger *self) { return self->written_end > self->header_end || self->unwritten; }
+
+// `in_force` has the lines' places by offset, so that they keep their order.
+static bool copy_lines(const ledger *self, sorted_map *in_force, const staged_file *file, failure *why) {
+    map_seek(in_force, "");
+    for (line_place place; map_next(in_force, &place);) {
+        char *text = read_text(self, place);
+        const bool whole = (long)strlen(text) == place.length;
+        if (!staged_file_put(file, text, why)) return false;
+        if (!whole) return fail(why, "%s could not be read back; run again", self->path);
+    }
+    return true;
+}
+
+bool ledger_compact(ledger *self, failure *why) {
     if (!self->has_stale_lines) return true;
     staged_file file;
     if (!staged_file_open(&file, self->path, why)) return false;
-    manifest_reader reader;
-    bool copied = manifest_reader_open(&reader, fopen(self->path, "re"), self->path, why) &&
-                  write_all(file.descriptor, reader.line, reader.end, AT_POSITION, self->path, why);
-    for (manifest_entry entry; copied && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
-        index_entry latest;
-        const char *adopted = map_get(self->index, entry.name, &latest);
-        if (adopted && !*adopted && latest.place.offset == entry.place.offset)
-            copied = write_all(file.descriptor, reader.line, entry.place.length, AT_POSITION, self->path, why);
-    }
-    if (copied && reader.end != self->end) copied = fail(why, "%s could not be read back; run again", self->path);
-    manifest_reader_close(&reader);
-    return copied ? staged_file_commit(&file, why) : (staged_file_discard(&file), false);
+    sorted_map *in_force = map_open(sizeof(line_place), MAP_MEMORY_BYTES);
+    map_put(in_force, key_of(0).text, &(line_place){0, self->header_end}, NULL);
+    ledger_slot slot;
+    ledger_rewind(self);
+    for (const char *key, *note; ledger_next(self, &key, &slot, &note);)
+        map_put(in_force, key_of(slot.line.offset).text, &slot.line, NULL);
+    const bool copied = copy_lines(self, in_force, &file, why);
+    map_close(in_force);
+    if (copied) return staged_file_commit(&file, why);
+    staged_file_discard(&file);
+    return false;
+}
+
+bool ledger_rename(ledger *self, const char *path, failure *why) {
+    if (rename(self->path, path)) return fail_to_write(why, path);
+    free(self->path);
+    self->path = copy_text(path);
+    return flush_folder_of(path, why);
 }

@@ -1,27 +1,119 @@
-// The manifest that this process adds to. An index holds where each name's line lies. One thread at a time.
+// The ledger: the one module that says what is finished, and what may go. It keeps a manifest and an index of it.
+// A folder files its entries by output name, and a matrix by source.
+//
+// The invariants:
+//
+// 1. A run only adds. A result goes only when its own source has a new one on the disk, or under --overwrite or
+//    --prune. A failure is noted beside the result that an input had, and never in its place.
+// 2. Values reach the disk before the line that describes them, and that line before they show under their name. So a
+//    kill or a power cut costs only the group of results that was being committed.
+// 3. A result is trusted unread only while it is sealed: its file has the size and the change time (ctime) that it had
+//    when it was put in place. Anything else is first read against its checksum, and encoded again if it differs.
+// 4. A result belongs to its source, which is known by its absolute path. It passes to another path only if that is
+//    the same file, or if the old one is gone and the bytes are the same.
+// 5. All of a store's results were made with the settings in its header. Results with other settings gather under a
+//    hidden manifest, which takes the old one's place only once it has a result.
+// 6. --prune acts only at the end of a run that listed and found every input.
+// 7. Lines are only appended, and the last for a key counts. A manifest is shortened only by a rename.
+//
+// One thread at a time; a store keeps its ledger under its own lock.
 #pragma once
 #include "base/staged_file.h"
 #include "encoder/store/manifest.h"
+#include "encoder/store/store.h"
 
-typedef struct manifest manifest;
+typedef struct ledger ledger;
 
-// Leaves the manifest at `path` alone if it is absent or has the settings of `header`. Otherwise it fails and names the
-// difference, unless `overwrite` is set or nothing in it is done: then it removes the manifest and, if `folder` is not
-// NULL, the files that it lists there.
-bool manifest_vet(const char *path, const cJSON *header, bool overwrite, const char *folder, failure *why);
+typedef struct {
+    uint64_t claimant; // a hash of the source of the input that has the name in this run
+    bool busy;         // that input has been admitted and not yet entered
+} folder_slot;
 
-// Opens a vetted manifest or starts one, and keeps other processes out of it.
-manifest *manifest_open(const char *path, const cJSON *header, failure *why);
-void manifest_close(manifest *self);
-// Lets manifest_find see another manifest's entries for this shard, where they are newer.
-bool manifest_adopt(manifest *self, const char *path, shard share, failure *why);
+typedef struct {
+    int64_t row, rows;
+    uint64_t checksum;
+    uint64_t trace; // by which its source is found if it has moved
+    int grid[3], occurrence;
+    uint8_t file;
+    bool recovered; // from the list of paths, since its line was lost
+    bool doubtful;  // release 0.1.0 may have given it the row of its namesake
+} matrix_slot;
 
+// What the index holds for a key. A key that is new has all zeros.
+typedef struct {
+    line_place line;   // of length 0 if there is none
+    uint64_t position; // of the input that has the key in this run, or 0
+    bool has_result;
+    bool dropped; // the line is void, and is left out when the manifest is rewritten
+    union {
+        folder_slot folder;
+        matrix_slot matrix;
+    };
+} ledger_slot;
+
+// Opens the manifest or starts one, and keeps other processes out. One with another header is emptied, so survey it.
+// A new file gets the permissions of `model`, unless that is NULL.
+ledger *ledger_open(const char *path, const cJSON *header, const struct stat *model, failure *why);
+void ledger_close(ledger *self);
+
+// Shows each entry in turn to `visit`, which files it with ledger_index. Call it first.
+bool ledger_load(ledger *self, void (*visit)(void *context, const manifest_entry *entry), void *context, failure *why);
+void ledger_index(ledger *self, const char *key, const manifest_entry *entry, ledger_slot *slot, const char *note);
+
+// Returns the slot's note, a text of the store's own that lasts until the next call, or NULL if the key is new.
+const char *ledger_get(ledger *self, const char *key, ledger_slot *slot);
+void ledger_put(ledger *self, const char *key, const ledger_slot *slot, const char *note);
+// Voids the key's line.
+void ledger_drop(ledger *self, const char *key, ledger_slot *slot);
+// Walks over the keys that have a line. Both texts last until the next step.
+void ledger_rewind(ledger *self);
+bool ledger_next(ledger *self, const char **key, ledger_slot *slot, const char **note);
 // After a success, call manifest_entry_free.
-bool manifest_find(manifest *self, const char *name, manifest_entry *entry);
-bool manifest_read(const manifest *self, line_place place, manifest_entry *entry);
+bool ledger_read(const ledger *self, line_place place, manifest_entry *entry);
 
-// Adds an entry, whole or not at all, and deletes `line`. `place` may be NULL.
-bool manifest_append(manifest *self, const char *name, cJSON *line, line_place *place, failure *why);
+// Appends a line, which it deletes, and points the slot to it. The caller puts the slot. See ledger_write.
+void ledger_append(ledger *self, cJSON *line, ledger_slot *slot);
+// Enters a failure, as invariant 1 says.
+void ledger_append_failure(ledger *self, result *item, ledger_slot *slot);
+// Writes the lines appended so far. After a failure the manifest is as it was, and the ledger only fit to be closed.
+bool ledger_write(ledger *self, failure *why);
+// Waits for the disk. This one call may overlap others.
+bool ledger_flush(const ledger *self, failure *why);
+// Sets the seal of a line that has been written and ends with one.
+bool ledger_seal(ledger *self, line_place place, uint64_t seal, failure *why);
+// A file's seal as it is now; never 0.
+uint64_t seal_of(const struct stat *status, uint64_t seed);
 
-// Rewrites the file without the entries that later ones have replaced, if there are any. Call it last.
-bool manifest_compact(manifest *self, failure *why);
+// How an input stands to an entry with a result. This is invariant 4.
+typedef enum {
+    SOURCE_SAME,
+    SOURCE_CHANGED,
+    SOURCE_OUT_OF_REACH, // it cannot be read now
+    SOURCE_OTHER,
+} source_state;
+
+source_state source_compare(const manifest_entry *entry, input *item);
+// Whether the entry of a finished input says all that is to be said of it now. Otherwise append an amended one.
+bool entry_is_current(const manifest_entry *entry, const input *item);
+
+// How a store takes part in ledger_admit_archive. The input is what reading the member would give, less its bytes.
+typedef struct {
+    bool (*is_finished)(store *self, const char *key, const manifest_entry *entry, input *member);
+    void (*claim)(store *self, const char *key, const manifest_entry *entry, input *member);
+} archive_rules;
+
+// As a store's `admit_archive`, with its lock held.
+size_t ledger_admit_archive(ledger *self, input *archive, store *target, const archive_rules *rules);
+
+// Invariant 6. Notes in the report if it stands in the way.
+bool ledger_may_prune(const store_options *options, bool complete, store_report *report);
+
+// Whether the manifest has lines that no longer count, or that are to be written in another form.
+bool ledger_has_stale_lines(const ledger *self);
+void ledger_mark_stale(ledger *self);
+// Whether it has any entry at all.
+bool ledger_has_entries(const ledger *self);
+// Rewrites it with the lines in force, if it has others. Call it last.
+bool ledger_compact(ledger *self, failure *why);
+// Gives the manifest another name, in place of what had it.
+bool ledger_rename(ledger *self, const char *path, failure *why);

@@ -1,313 +1,349 @@
-// One row for each pooled image, in input order, with a list of the rows' paths and a manifest beside it.
-//
-// New rows are added to a hidden store. The manifest gives each row's number and checksum, so a later run finds it in
-// the store or in the previous matrix, wherever the last one was killed. At the end the store becomes the matrix if
-// it holds just the right rows, as after a first run; otherwise the rows are gathered from both.
-#include "encoder/store/store.h"
+// Admits a matrix's inputs, and writes and commits their rows.
+#include "encoder/store/matrix.h"
 
 #include "base/allocate.h"
-#include "encoder/store/ledger.h"
+#include "base/containers.h"
+#include "base/paths.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <pthread.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
-#include <xxhash.h>
 
-typedef enum { IN_STORE, IN_PREVIOUS, NOWHERE } row_file;
+enum { COPY_BYTES = 1 << 18 };
 
-// A failed input has no row, and its slot's text is its entry. That is held back until the end, so that a run whose
-// inputs are all out of reach leaves their earlier entries in force.
-typedef struct {
-    line_place entry;
-    int64_t row;
-    row_file file;
-    int grid[3];
-} slot;
-
-typedef struct {
-    destination base;
-    char *manifest_path, *list_path;
-    bool overwrite;
-    staged_file store;
-    int previous; // a descriptor, or -1
-    size_t row_bytes;
-    pthread_mutex_t lock; // of what follows
-    manifest *entries;
-    int64_t stored_rows;
-    sorted_map *slots; // by position
-    sorted_map *names;
-    char *row;
-} matrix;
-
-static long offset_of(const matrix *self, int64_t row) {
-    return self->base.kind->matrix_header_bytes + row * (long)self->row_bytes;
+const char *matrix_file_name(const matrix *self, row_file file) {
+    if (file == IN_MATRIX) return self->base.options.path;
+    return self->is_replacing ? self->names.new_pending : self->names.pending;
 }
 
-// Reads into self->row.
-static bool read_row(matrix *self, row_file file, int64_t row) {
-    const int descriptor = file == IN_STORE ? self->store.descriptor : self->previous;
-    return row >= 0 && row < LONG_MAX / 2 / (long)self->row_bytes &&
-           pread(descriptor, self->row, self->row_bytes, offset_of(self, row)) == (ssize_t)self->row_bytes;
+long matrix_offset(const matrix *self, int64_t row) {
+    return self->base.options.kind->matrix_header_bytes + row * (long)self->row_bytes;
 }
 
-static row_file find_row(matrix *self, const manifest_entry *entry) {
-    row_file file = IN_STORE;
-    while (file != NOWHERE &&
-           !(read_row(self, file, entry->row) && XXH3_64bits(self->row, self->row_bytes) == entry->checksum))
-        file++;
-    return file;
-}
-
-static admission reuse(matrix *self, const input *item, manifest_entry *entry, failure *why) {
-    if (!entry->done || manifest_entry_compare(entry, item) != SOURCE_SAME) return ADMIT_TO_DO;
-    if (!manifest_entry_sampled_alike(entry, self->base.how, why)) return ADMIT_REFUSED;
-    slot kept = {.entry = entry->place, .row = entry->row, .file = find_row(self, entry)};
-    if (kept.file == NOWHERE) return ADMIT_TO_DO;
-    char *path = json_get_name(entry->json, "path");
-    bool entered = path && !strcmp(path, item->path);
-    free(path);
-    if (!entered) { // the same file, reached by another path
-        cJSON *line = cJSON_Duplicate(entry->json, true);
-        cJSON_DeleteItemFromObject(line, "path"), cJSON_DeleteItemFromObject(line, "path_hex");
-        json_add_name(line, "path", item->path);
-        if (!manifest_append(self->entries, item->name, line, &kept.entry, why)) return ADMIT_REFUSED;
+bool matrix_read_rows(uint64_t *checksum, const matrix *self, const ledger_slot *slot, output *copy, failure *why) {
+    const long start = matrix_offset(self, slot->matrix.row), size = slot->matrix.rows * (long)self->row_bytes;
+    char buffer[COPY_BYTES];
+    XXH3_state_t *state = allocated(XXH3_createState());
+    XXH3_64bits_reset(state);
+    bool read = true;
+    why->text[0] = '\0';
+    for (long done = 0; read && done < size; done += COPY_BYTES) {
+        const size_t count = MIN(size - done, COPY_BYTES);
+        read = read_all(self->files[slot->matrix.file], buffer, count, start + done) &&
+               (!copy || output_bytes(copy, buffer, count, why));
+        if (read) XXH3_64bits_update(state, buffer, count);
     }
-    for (int i = 0; i < 3; i++) {
-        const cJSON *side = cJSON_GetArrayItem(cJSON_GetObjectItem(entry->json, "grid_thw"), i);
-        kept.grid[i] = side ? side->valueint : 0;
+    *checksum = XXH3_64bits_digest(state);
+    XXH3_freeState(state);
+    return read;
+}
+
+// Admission
+
+static char *identity_of(matrix *self, input *item) {
+    char *source = input_source(item);
+    char *identity =
+        matrix_identity(self, source, input_member_name(item), item->kind == INPUT_STREAM ? input_checksum(item) : 0);
+    free(source);
+    return identity;
+}
+
+// Sets the input's occurrence: each time that a run names a source, that has rows of its own.
+static char *take_key(matrix *self, input *item, ledger_slot *slot) {
+    char *identity = identity_of(self, item), *key = matrix_key(identity, 0);
+    for (ledger_get(self->entries, key, slot); slot->position; ledger_get(self->entries, key, slot)) {
+        free(key);
+        item->occurrence = matrix_next_repeat(self, identity, false);
+        key = matrix_key(identity, item->occurrence);
     }
-    map_put(self->slots, key_of(item->position).text, &kept, NULL);
-    return ADMIT_FINISHED;
+    free(identity);
+    return key;
 }
 
-static admission admit(destination *base, input *item, failure *why) {
-    matrix *self = (matrix *)base;
-    if (!item->name) return ADMIT_TO_DO;
-    pthread_mutex_lock(&self->lock);
-    // Rows need no names, so train/0.jpg and test/0.jpg may both have one: the second is entered under its path.
-    if (map_get(self->names, item->name, NULL))
-        free(item->name), item->name = contained_name(item->path);
-    else
-        map_put(self->names, item->name, NULL, NULL);
-    manifest_entry entry = {0};
-    const bool known = !self->overwrite && manifest_find(self->entries, item->name, &entry);
-    const admission verdict = known ? reuse(self, item, &entry, why) : ADMIT_TO_DO;
-    manifest_entry_free(&entry);
-    pthread_mutex_unlock(&self->lock);
-    return verdict;
+static char *trace_key(uint64_t trace, long offset) {
+    return format_text("%s%s", key_of(trace).text, key_of(offset).text);
 }
 
-static bool begin(destination *base, result *item, failure *why) {
-    const matrix *self = (matrix *)base;
-    item->out = (output){base->kind, base->how, &item->what, self->store.descriptor, self->store.path, 0, 0};
-    return lseek(self->store.descriptor, offset_of(self, self->stored_rows), SEEK_SET) >= 0 ||
-           fail_to_write(why, self->store.path);
-}
-
-static bool end(destination *base, result *item, const char *error, failure *why) {
-    matrix *self = (matrix *)base;
-    if (!item->source.name) return true;
-    cJSON *line = manifest_line(&item->source, &item->what, error, base->how);
-    pthread_mutex_lock(&self->lock);
-    slot added = {.row = self->stored_rows, .file = error ? NOWHERE : IN_STORE};
-    char *failure_line = error ? json_line(line) : NULL;
-    if (!error) {
-        memcpy(added.grid, item->what.grid, sizeof added.grid);
-        read_row(self, IN_STORE, self->stored_rows++); // if that fails, so will the checksum in a later run
-        char checksum[17];
-        snprintf(checksum, sizeof checksum, "%016" PRIx64, XXH3_64bits(self->row, self->row_bytes));
-        cJSON_AddNumberToObject(line, "row", (double)added.row);
-        cJSON_AddStringToObject(line, "checksum", checksum);
+static void gather_traces(matrix *self) {
+    self->traces = map_open(sizeof(uint64_t), MAP_MEMORY_BYTES);
+    ledger_slot slot;
+    ledger_rewind(self->entries);
+    for (const char *key, *path; ledger_next(self->entries, &key, &slot, &path);) {
+        if (!slot.has_result || slot.position) continue;
+        char *place = trace_key(slot.matrix.trace, slot.line.offset);
+        map_put(self->traces, place, &slot.matrix.trace, key);
+        free(place);
     }
-    const bool entered = error || manifest_append(self->entries, item->source.name, line, &added.entry, why);
-    if (entered) map_put(self->slots, key_of(item->source.position).text, &added, failure_line);
-    pthread_mutex_unlock(&self->lock);
-    free(failure_line);
-    return entered;
 }
 
-// A path that would not read back as one line is written as a JSON string.
-static char *list_line(const cJSON *entry) {
-    char *path = json_get_name(entry, "path");
-    char *line =
-        *path == '"' || strpbrk(path, "\r\n") ? json_line(cJSON_CreateString(path)) : format_text("%s\n", path);
-    free(path);
-    return line;
-}
-
-// Writes the list of paths and the manifest as they will stand, and counts the rows.
-static bool write_side_files(matrix *self, const staged_file *list, const staged_file *final, description *whole,
-                             failure *why) {
-    bool written = staged_file_put(final, json_line(manifest_header(self->base.kind, self->base.how)), why);
-    map_seek(self->slots, "");
-    slot next;
-    for (const char *failure_line; written && (failure_line = map_next(self->slots, &next));) {
-        if (*failure_line) {
-            written = staged_file_put(final, copy_text(failure_line), why);
+// Looks for the rows of a source that has moved to where `item` is, and takes them from their key.
+static bool take_moved(matrix *self, input *item, ledger_slot *slot, manifest_entry *entry) {
+    if (!self->had_results || !input_stamp(item)) return false;
+    if (!self->traces) gather_traces(self);
+    const uint64_t wanted = matrix_trace(item->name, item->seen);
+    map_seek(self->traces, key_of(wanted).text);
+    uint64_t trace;
+    for (const char *key; (key = map_next(self->traces, &trace)) && trace == wanted; manifest_entry_free(entry)) {
+        ledger_slot old;
+        ledger_get(self->entries, key, &old);
+        if (old.position || !ledger_read(self->entries, old.line, entry) || !is_gone(entry->source) ||
+            source_compare(entry, item) != SOURCE_SAME)
             continue;
-        }
-        manifest_entry entry;
-        if (!manifest_read(self->entries, next.entry, &entry))
-            return fail(why, "%s could not be read back; run again", self->manifest_path);
-        cJSON_ReplaceItemInObject(entry.json, "row", cJSON_CreateNumber((double)whole->rows++));
-        written = staged_file_put(list, list_line(entry.json), why);
-        if (written) written = staged_file_put(final, json_line(entry.json), why), entry.json = NULL;
-        manifest_entry_free(&entry);
+        if (slot->line.length) ledger_mark_stale(self->entries);
+        *slot = old;
+        ledger_drop(self->entries, key, &old);
+        return true;
     }
-    return written;
-}
-
-static bool next_with_row(const matrix *self, slot *next) {
-    while (map_next(self->slots, next))
-        if (next->file != NOWHERE) return true;
     return false;
 }
 
-static bool rows_lie_in_order(const matrix *self, row_file file) {
-    int64_t row = 0;
-    map_seek(self->slots, "");
-    for (slot next; next_with_row(self, &next);)
-        if (next.file != file || next.row != row++) return false;
-    return true;
+static void claim(matrix *self, const char *key, const input *item, ledger_slot *slot, const char *path) {
+    slot->position = item->position;
+    slot->matrix.occurrence = item->occurrence;
+    ledger_put(self->entries, key, slot, path);
 }
 
-// Writes the header and what follows the rows, and the rows themselves if `gather`.
-static bool write_matrix(matrix *self, const staged_file *file, const description *whole, bool gather, failure *why) {
-    output out = {self->base.kind, self->base.how, whole, file->descriptor, file->path, 0, 0};
-    if (lseek(file->descriptor, 0, SEEK_SET) < 0) return fail_to_write(why, file->path);
-    if (!output_begin(&out, why)) return false;
-    map_seek(self->slots, "");
-    for (slot next; gather && next_with_row(self, &next);) {
-        if (!read_row(self, next.file, next.row)) return fail(why, "%s changed during the run; run again", file->path);
-        if (!output_bytes(&out, self->row, self->row_bytes, why)) return false;
-    }
-    const long end = offset_of(self, (int64_t)whole->rows);
-    if (ftruncate(file->descriptor, end) || lseek(file->descriptor, end, SEEK_SET) < 0)
-        return fail_to_write(why, file->path);
-    map_seek(self->slots, "");
-    for (slot next; out.kind->has_grids && next_with_row(self, &next);)
-        if (!output_grid(&out, next.grid, why)) return false;
-    return true;
+static void claim_finished(matrix *self, const char *key, const manifest_entry *entry, const input *item,
+                           ledger_slot *slot) {
+    if (!entry_is_current(entry, item) || strcmp(entry->path, item->path) != 0)
+        ledger_append(self->entries, manifest_line_amended(entry, item, NULL), slot);
+    claim(self, key, item, slot, item->path);
 }
 
-static bool place_matrix(matrix *self, const description *whole, failure *why) {
-    // A link is written through, and may lead to another disk than the store's.
-    struct stat status;
-    const bool is_link = lstat(self->store.path, &status) == 0 && S_ISLNK(status.st_mode);
-    if (!is_link && rows_lie_in_order(self, IN_STORE))
-        return write_matrix(self, &self->store, whole, false, why) &&
-               (rename(self->store.hidden, self->store.path) == 0 || fail_to_write(why, self->store.path));
-    const long grid_bytes = self->base.kind->has_grids ? (long)(whole->rows * sizeof(int64_t[3])) : 0;
-    if (whole->rows > 0 && self->stored_rows == 0 && rows_lie_in_order(self, IN_PREVIOUS) &&
-        lseek(self->previous, 0, SEEK_END) == offset_of(self, (int64_t)whole->rows) + grid_bytes)
-        return true;
-    staged_file gathered;
-    if (!staged_file_open(&gathered, self->store.path, why)) return false;
-    return write_matrix(self, &gathered, whole, true, why) ? staged_file_commit(&gathered, why)
-                                                           : (staged_file_discard(&gathered), false);
-}
-
-static bool close_matrix(destination *base, bool complete, failure *why) {
+static admission admit(store *base, input *item, failure *why) {
     matrix *self = (matrix *)base;
-    if (!complete) {
-        if (self->stored_rows == 0) unlink(self->store.hidden);
-        return true;
-    }
-    staged_file list, final;
-    if (!staged_file_open(&list, self->list_path, why)) return false;
-    if (!staged_file_open(&final, self->manifest_path, why)) return staged_file_discard(&list), false;
-    description whole = {.columns = stage_columns(base->how->stop)};
-    const bool placed = write_side_files(self, &list, &final, &whole, why) && place_matrix(self, &whole, why);
-    if (!placed) return staged_file_discard(&list), staged_file_discard(&final), false;
-    if (!staged_file_commit(&list, why)) return staged_file_discard(&final), false;
-    if (!staged_file_commit(&final, why)) return false;
-    unlink(self->store.hidden);
+    pthread_mutex_lock(&self->lock);
+    ledger_slot slot;
+    manifest_entry entry = {0};
+    char *key = take_key(self, item, &slot);
+    const bool known =
+        slot.has_result ? ledger_read(self->entries, slot.line, &entry) : take_moved(self, item, &slot, &entry);
+    const bool may_keep = known && !slot.matrix.doubtful && (!base->options.overwrite || base->overwrite_resumes);
+    admission verdict = may_keep && source_compare(&entry, item) == SOURCE_SAME ? ADMIT_FINISHED : ADMIT_TO_DO;
+    if (verdict == ADMIT_FINISHED && !manifest_entry_sampled_alike(&entry, base->options.how, why))
+        verdict = ADMIT_REFUSED;
+    if (verdict == ADMIT_FINISHED)
+        claim_finished(self, key, &entry, item, &slot);
+    else
+        claim(self, key, item, &slot, known ? entry.path : NULL);
+    pthread_mutex_unlock(&self->lock);
+    manifest_entry_free(&entry);
+    free(key);
+    return verdict;
+}
+
+static bool is_member_finished(store *base, const char *key, const manifest_entry *entry, input *member) {
+    (void)entry;
+    (void)member;
+    ledger_slot slot;
+    ledger_get(((matrix *)base)->entries, key, &slot);
+    return !slot.matrix.doubtful;
+}
+
+static void claim_member(store *base, const char *key, const manifest_entry *entry, input *member) {
+    matrix *self = (matrix *)base;
+    ledger_slot slot;
+    ledger_get(self->entries, key, &slot);
+    member->occurrence = slot.matrix.occurrence;
+    claim_finished(self, key, entry, member, &slot);
+}
+
+static size_t admit_archive(store *base, input *archive) {
+    matrix *self = (matrix *)base;
+    pthread_mutex_lock(&self->lock);
+    const size_t count =
+        ledger_admit_archive(self->entries, archive, base, &(archive_rules){is_member_finished, claim_member});
+    pthread_mutex_unlock(&self->lock);
+    return count;
+}
+
+// Writing
+
+static bool create_pending(matrix *self, failure *why) {
+    const char *path = matrix_file_name(self, IN_PENDING);
+    self->files[IN_PENDING] = open_locked(path, false, self->base.options.path, why);
+    if (self->files[IN_PENDING] < 0) return false;
+    if (self->has_model) copy_permissions(self->files[IN_PENDING], &self->model);
     return true;
 }
 
-// If the entry is for a file below one of the `unread` folders, or a member of such an archive, cuts its source down to
-// that one and returns its error.
-static const char *find_unread(sorted_map *unread, manifest_entry *entry) {
-    const char *error = tar_has_extension(entry->source) ? map_get(unread, entry->source, NULL) : NULL;
-    for (char *slash; !error && (slash = strrchr(entry->source, '/'));)
-        *slash = '\0', error = map_get(unread, entry->source, NULL);
-    return error;
-}
-
-// A folder or archive that cannot be listed may only be out of reach, and its rows may be days of work.
-static bool loses_no_folder(const matrix *self, const input_list *listed, failure *why) {
-    sorted_map *unread = NULL; // their errors, by absolute path
-    input_list_rewind(listed);
-    for (input item; input_list_next(listed, &item); input_free(&item)) {
-        if (!item.error || item.name) continue;
-        if (!unread) unread = map_open(0, MAP_MEMORY_BYTES);
-        char *source = input_source(&item);
-        map_put(unread, source, NULL, item.error);
-        free(source);
-    }
-    if (!unread) return true;
-
-    manifest_reader reader;
-    bool safe = manifest_reader_open(&reader, fopen(self->manifest_path, "re"), self->manifest_path, why);
-    for (manifest_entry entry; safe && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
-        const char *error = entry.done ? find_unread(unread, &entry) : NULL;
-        if (error)
-            safe = fail(why, "%s: %s, and %s would lose its rows; bring it back, or leave it out of the inputs",
-                        entry.source, error, self->store.path);
-    }
-    manifest_reader_close(&reader);
-    map_close(unread);
-    return safe;
-}
-
-static bool open_files(matrix *self, const inputs *sources, failure *why) {
-    if (inputs_include(sources, self->list_path)) return fail(why, OUTPUT_IS_INPUT, self->list_path);
-    if (access(self->list_path, F_OK) == 0 && access(self->manifest_path, F_OK) != 0)
-        return fail(why, "%s is in the way, and has no manifest; move it, or write elsewhere", self->list_path);
-    cJSON *header = manifest_header(self->base.kind, self->base.how);
-    if (manifest_vet(self->manifest_path, header, self->overwrite, NULL, why))
-        self->entries = manifest_open(self->manifest_path, header, why);
-    cJSON_Delete(header);
-    if (!self->entries || !(self->overwrite || loses_no_folder(self, &sources->listed, why))) return false;
-
-    const int store = self->store.descriptor = open_locked(self->store.hidden, false, self->store.path, why);
-    if (store < 0) return false;
-    if (self->overwrite && ftruncate(store, 0)) return fail_to_write(why, self->store.path);
-    const long size = lseek(store, 0, SEEK_END);
-    self->stored_rows = size < offset_of(self, 0) ? 0 : (size - offset_of(self, 0)) / (long)self->row_bytes;
-    self->previous = open(self->store.path, O_RDONLY | O_CLOEXEC);
+static bool begin(store *base, result *item, failure *why) {
+    matrix *self = (matrix *)base;
+    if (self->files[self->appends_to] < 0 && !create_pending(self, why)) return false;
+    pthread_mutex_lock(&self->writers_lock);
+    item->row = self->begun_rows;
+    self->begun_rows += (int64_t)item->what.rows;
+    pthread_mutex_unlock(&self->writers_lock);
+    result_aim(item, base, self->files[self->appends_to], base->options.path, matrix_offset(self, item->row), true);
     return true;
 }
 
-bool is_matrix(const char *path) {
-    char *beside = format_text("%s" MATRIX_MANIFEST, path);
-    const bool found = access(path, F_OK) == 0 && access(beside, F_OK) == 0;
-    free(beside);
-    return found;
+static result *take_next_in_order(matrix *self) {
+    for (long i = 0; i < arrlen(self->early); i++) {
+        result *item = self->early[i];
+        if (item->row != self->ended_rows) continue;
+        arrdelswap(self->early, i);
+        self->ended_rows += (int64_t)item->what.rows;
+        return item;
+    }
+    return NULL;
 }
 
-destination *matrix_open(const destination_options *options, failure *why) {
-    static matrix self = {.lock = PTHREAD_MUTEX_INITIALIZER};
-    const char *path = options->path, *name = basename(path);
-    self.base = (destination){.kind = options->kind,
-                              .how = options->how,
-                              .path = self.store.hidden,
-                              .in_order = true,
-                              .resumable = true,
-                              .admit = admit,
-                              .begin = begin,
-                              .end = end,
-                              .close = close_matrix};
-    self.manifest_path = format_text("%s" MATRIX_MANIFEST, path);
-    self.list_path = format_text("%s" MATRIX_LIST, path);
-    self.overwrite = options->overwrite;
-    self.row_bytes = stored_row_bytes(options->how, stage_columns(options->how->stop));
-    self.row = allocate(self.row_bytes);
-    self.slots = map_open(sizeof(slot), MAP_MEMORY_BYTES);
-    self.names = map_open(0, MAP_MEMORY_BYTES);
-    snprintf(self.store.path, PATH_MAX, "%s", path);
-    snprintf(self.store.hidden, PATH_MAX, "%.*s.%s.rows", (int)(name - path), path, name);
-    return open_files(&self, options->sources, why) ? &self.base : NULL;
+// Rows are committed in their order, so that a kill leaves no gap, which only a copy could close.
+static bool end(store *base, result *item, failure *why) {
+    (void)why;
+    matrix *self = (matrix *)base;
+    if (item->begun) result_take_checksum(item);
+    pthread_mutex_lock(&self->writers_lock);
+    // Only a video can fail once it has begun, and nothing begins after a video until it has ended.
+    if (item->error && item->begun) self->begun_rows = item->row;
+    if (item->error)
+        committer_add(self->commits, item);
+    else
+        arrput(self->early, item);
+    for (result *next; (next = take_next_in_order(self));) committer_add(self->commits, next);
+    pthread_mutex_unlock(&self->writers_lock);
+    return true;
+}
+
+// Committing
+
+static void enter_rows(matrix *self, const result *item, cJSON *line, ledger_slot *slot) {
+    if (slot->matrix.rows) cJSON_AddTrueToObject(line, "replaces");
+    matrix_vouch(self, slot, item->checksum);
+    ledger_append(self->entries, line, slot);
+    const int *grid = item->what.grid;
+    slot->has_result = true;
+    slot->matrix = (matrix_slot){.row = item->row,
+                                 .rows = (int64_t)item->what.rows,
+                                 .checksum = item->checksum,
+                                 .grid = {grid[0], grid[1], grid[2]},
+                                 .file = self->appends_to};
+}
+
+static void enter(matrix *self, result *item) {
+    cJSON *line = item->error ? NULL : manifest_line(&item->source, &item->what, NULL, self->base.options.how);
+    if (line) {
+        json_add_count(line, "row", item->row);
+        manifest_set_checksum(line, "checksum", item->checksum);
+    }
+    pthread_mutex_lock(&self->lock);
+    ledger_slot slot;
+    char *identity = identity_of(self, &item->source), *key = matrix_key(identity, item->source.occurrence);
+    char *earlier_path = copy_text(ledger_get(self->entries, key, &slot));
+    if (line)
+        enter_rows(self, item, line, &slot);
+    else
+        ledger_append_failure(self->entries, item, &slot);
+    claim(self, key, &item->source, &slot, item->error ? earlier_path : item->source.path);
+    pthread_mutex_unlock(&self->lock);
+    free(earlier_path);
+    free(key);
+    free(identity);
+}
+
+static bool commit(store *base, result **group, size_t count, failure *why) {
+    matrix *self = (matrix *)base;
+    bool has_rows = false;
+    for (size_t i = 0; i < count; i++) has_rows |= !group[i]->error;
+    if (has_rows && !flush_file(self->files[self->appends_to], base->options.path, why)) return false;
+    if (has_rows && self->appends_to == IN_PENDING && !self->is_pending_name_flushed) {
+        if (!flush_folder_of(matrix_file_name(self, IN_PENDING), why)) return false;
+        self->is_pending_name_flushed = true;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (group[i]->source.name) enter(self, group[i]);
+    pthread_mutex_lock(&self->lock);
+    const bool written = ledger_write(self->entries, why);
+    pthread_mutex_unlock(&self->lock);
+    return written && ledger_flush(self->entries, why);
+}
+
+// Opening and closing
+
+static bool close_matrix(store *base, run_ending ending, bool complete, store_report *report, failure *why) {
+    matrix *self = (matrix *)base;
+    bool closed = committer_finish(self->commits, why);
+    // The lock is kept, so that a thread that is still admitting inputs writes nothing more.
+    pthread_mutex_lock(&self->lock);
+    closed = closed && ledger_write(self->entries, why) && ledger_flush(self->entries, why);
+    if (closed && ending == RUN_ENDED)
+        closed = matrix_publish(self, ledger_may_prune(&base->options, complete, report), report, why);
+    if (self->is_replacing && self->ended_rows == 0) {
+        unlink(self->names.new_pending);
+        unlink(self->names.new_manifest);
+    }
+    unlink(self->names.lock);
+    return closed;
+}
+
+static matrix_names names_beside(const char *path) {
+    return (matrix_names){.list = format_text("%s" MATRIX_LIST, path),
+                          .index = format_text("%s" MATRIX_INDEX, path),
+                          .manifest = format_text("%s" MATRIX_MANIFEST, path),
+                          .lock = hidden_beside(path, ".lock"),
+                          .pending = hidden_beside(path, MATRIX_PENDING),
+                          .marker = hidden_beside(path, ".commit"),
+                          .new_pending = hidden_beside(path, ".new" MATRIX_PENDING),
+                          .new_manifest = hidden_beside(path, ".new" MATRIX_MANIFEST)};
+}
+
+static bool has_bytes(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_size > 0;
+}
+
+static bool check_nothing_in_the_way(const matrix *self, failure *why) {
+    const store_options *options = &self->base.options;
+    const char *beside = has_bytes(self->names.list) ? self->names.list : self->names.index;
+    if (has_bytes(beside))
+        return fail(why, "%s is in the way, and has no manifest; move it, or write elsewhere", beside);
+    return options->overwrite || !has_bytes(options->path) ||
+           fail(why,
+                "%s has no manifest, so nothing can be added to it; add --overwrite to replace it, or write elsewhere",
+                options->path);
+}
+
+static bool open_ledger(matrix *self, failure *why) {
+    const store_options *options = &self->base.options;
+    const manifest_standing standing = manifest_survey(self->names.manifest, self->header, why);
+    if (standing == MANIFEST_UNUSABLE || (standing == MANIFEST_CONFLICTS && !options->overwrite) ||
+        (standing == MANIFEST_ABSENT && !check_nothing_in_the_way(self, why)))
+        return false;
+    self->is_replacing = standing == MANIFEST_CONFLICTS || (standing != MANIFEST_AGREES && has_bytes(options->path));
+    self->is_vouched = standing == MANIFEST_AGREES;
+    self->base.overwrite_resumes = self->is_replacing;
+    self->has_model = stat(options->path, &self->model) == 0 || stat(self->names.manifest, &self->model) == 0;
+    self->model.st_mode |= S_IRUSR | S_IWUSR;
+    self->entries = ledger_open(self->is_replacing ? self->names.new_manifest : self->names.manifest, self->header,
+                                self->has_model ? &self->model : NULL, why);
+    return self->entries && matrix_load(self, standing != MANIFEST_CONFLICTS && standing != MANIFEST_ABSENT, why);
+}
+
+store *matrix_open(const store_options *options, failure *why) {
+    static matrix self = {
+        .files = {-1, -1}, .writers_lock = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    const settings *how = options->how;
+    self.names = names_beside(options->path);
+    self.base = (store){.options = *options,
+                        .disk = self.names.lock,
+                        .order = how->form.pool ? WRITE_ONE_AT_A_TIME : WRITE_BEGIN_IN_ORDER,
+                        .resumable = true,
+                        .admit = admit,
+                        .admit_archive = admit_archive,
+                        .begin = begin,
+                        .end = end,
+                        .close = close_matrix};
+    self.base.options.is_live = false; // no row shows until the run ends
+    self.header = manifest_header(options->kind, how);
+    manifest_set_checksum(self.header, "seal", 0);
+    self.row_bytes = stored_row_bytes(how, stage_columns(how->stop));
+    self.repeats = map_open(sizeof(int[2]), MAP_MEMORY_BYTES);
+    if (open_locked(self.names.lock, false, options->path, why) < 0) return NULL;
+    if (matrix_recover(options->path, &self.names, why) && open_ledger(&self, why))
+        self.commits = committer_start(&self.base, commit, why);
+    if (self.commits) return &self.base;
+    unlink(self.names.lock);
+    return NULL;
 }

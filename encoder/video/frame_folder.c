@@ -45,6 +45,10 @@ static uint8_t *load_frame(const frame_folder *self, int index, failure *why) {
             fail(why, "it is %d x %d, and the first frame %d x %d; all must have one size", plan.width, plan.height,
                  sizes->width, sizes->height);
     }
+    if (!mapping_is_intact(&file, why)) {
+        free(frame);
+        frame = NULL;
+    }
     mapping_close(&file);
     if (!frame) fail(why, "%s: %s", self->files[index]->d_name, why->text);
     return frame;

@@ -14,11 +14,15 @@
 enum { LONGEST_SIDE = 2048, GAP = 8 };
 
 bool map_load_image(canvas *out, const char *path, const image_options *options, failure *why) {
-    contents file = {0};
-    input source = {.path = (char *)path, .kind = strcmp(path, "-") == 0 ? INPUT_STANDARD : INPUT_IMAGE};
+    input source = input_of_image(path);
+    const contents *file = &source.file;
     image_plan plan;
-    const bool loaded = input_read(&file, &source, why) && image_load(out, &plan, file.bytes, file.size, options, why);
-    contents_free(&file);
+    bool loaded = input_read(&source, true, why) && image_load(out, &plan, file->bytes, file->size, options, why);
+    if (!contents_are_intact(file, why)) {
+        if (loaded) canvas_free(out);
+        loaded = false;
+    }
+    input_free(&source);
     return loaded || fail(why, "%s: %s", path, why->text);
 }
 

@@ -17,60 +17,61 @@ static bool next_new(const input_list *listed, input_kind kind, input *item) {
     return false;
 }
 
-static double estimate(const destination *target, const input_list *listed, input_kind kind, size_t sample) {
+static double estimate(const store *target, const input_list *listed, input_kind kind, size_t sample) {
     const size_t count = listed->new_outputs[kind];
     sample = MIN(sample, count);
     double bytes = 0;
     input image;
     input_list_rewind(listed);
-    for (size_t i = 0, taken = 0; taken < sample && next_new(listed, kind, &image); i++, input_free(&image)) {
-        if (i != taken * count / sample) continue;
+    for (size_t seen = 0, taken = 0; taken < sample && next_new(listed, kind, &image); input_free(&image)) {
+        if (seen++ != taken * count / sample) continue;
         taken++;
         description what;
         failure ignored; // it is reported when its turn comes
         // Only files have a stamp, and a pipe cannot be read twice.
-        if (input_stamp(&image.seen, &image) && input_describe(&what, &image, NULL, target->how, &ignored))
-            bytes += output_size(target->kind, &what, target->how);
+        if (input_stamp(&image) && input_describe(&what, &image, target->options.how, &ignored))
+            bytes += output_size(target->options.kind, &what, target->options.how);
     }
     return sample ? bytes / (double)sample * (double)count : 0;
 }
 
 // What an archive's first images give for each of their bytes.
-static double growth_of(const destination *target, const input *archive) {
+static double growth_of(const store *target, const input *archive) {
     failure ignored;
-    tar *first = tar_open(archive, &ignored);
+    tar *first = tar_open(archive->path, &ignored);
     if (!first) return 0;
     double given = 0, taken = 0;
-    input member;
-    for (int i = 0; i < QUICK_SAMPLE && tar_next(first, &member, &ignored); i++) {
-        contents file = {0};
+    tar_member found;
+    for (int i = 0; i < QUICK_SAMPLE && tar_next(first, &found, &ignored) == TAR_IMAGE; i++) {
+        input member = input_of_member(archive, found.name, (membership){0});
         description what;
-        if (member.seen.size < LARGE_FILE_BYTES && tar_read(first, &file, &ignored) &&
-            input_describe(&what, &member, &file, target->how, &ignored))
-            given += output_size(target->kind, &what, target->how), taken += (double)file.size;
-        contents_free(&file), input_free(&member);
+        if (found.size < LARGE_FILE_BYTES && tar_read(first, &member.file, &ignored) &&
+            input_describe(&what, &member, target->options.how, &ignored)) {
+            given += output_size(target->options.kind, &what, target->options.how);
+            taken += (double)found.size;
+        }
+        input_free(&member);
     }
     tar_close(first);
     return taken > 0 ? given / taken : 0;
 }
 
 // Takes all the archives to be like the first.
-static double estimate_archives(const destination *target, const input_list *listed) {
+static double estimate_archives(const store *target, const input_list *listed) {
     double growth = 0, bytes = 0;
     input archive;
     input_list_rewind(listed);
-    for (size_t i = 0; i < listed->new_outputs[INPUT_ARCHIVE] && next_new(listed, INPUT_ARCHIVE, &archive);
-         i++, input_free(&archive)) {
-        if (!input_stamp(&archive.seen, &archive)) continue;
+    for (size_t i = 0; i < listed->new_outputs[INPUT_ARCHIVE] && next_new(listed, INPUT_ARCHIVE, &archive); i++) {
         if (i == 0) growth = growth_of(target, &archive);
-        bytes += (double)archive.seen.size;
+        if (input_stamp(&archive)) bytes += (double)archive.seen.size;
+        input_free(&archive);
     }
     return growth * bytes;
 }
 
-bool results_will_fit(const destination *target, const inputs *sources, failure *why) {
+bool results_will_fit(const store *target, const inputs *sources, failure *why) {
     struct statvfs disk;
-    if (sources->is_single || !target->path || statvfs(target->path, &disk) || disk.f_blocks == 0) return true;
+    if (sources->is_single || !target->disk || statvfs(target->disk, &disk) || disk.f_blocks == 0) return true;
     const double room = (double)disk.f_bavail * (double)disk.f_frsize;
     const input_list *listed = &sources->listed;
     const int shards = MAX(sources->options->share.count, 1);

@@ -49,7 +49,10 @@ static piece *join(decoding *work, int index, size_t bytes, int tokens) {
     self->granted_bytes += part->granted_bytes;
     self->unbatched_tokens += tokens;
     // A video keeps its turn until its last pair is known.
-    if (!work->owner->item.what.times) self->turn++, pthread_cond_broadcast(&self->may_join);
+    if (!work->owner->is_video) {
+        self->turn++;
+        pthread_cond_broadcast(&self->may_join);
+    }
     pthread_mutex_unlock(&self->lock);
     release_feed(work);
     return part;
@@ -64,40 +67,59 @@ static void hand_over(decoding *work, piece *part, size_t freed_bytes, bool last
     part->state = PIECE_DECODED;
     part->granted_bytes -= freed_bytes;
     self->granted_bytes -= freed_bytes;
-    self->turn += last && work->owner->item.what.times;
+    self->turn += last && work->owner->is_video;
     pthread_cond_broadcast(&self->may_join);
     pthread_cond_signal(&self->may_encode);
     pthread_mutex_unlock(&self->lock);
 }
 
-static void pass_failure(decoding *work, const char *error) { hand_over(work, join(work, 0, 0, 0), 0, true, error); }
+static void pass_failure(decoding *work, const char *error) {
+    contents_free(&work->owner->item->source.file);
+    hand_over(work, join(work, 0, 0, 0), 0, true, error);
+}
 
-static void decode_image(decoding *work, contents *file) {
-    const settings *how = work->shared->options.how;
-    result *item = &work->owner->item;
+static bool inspect(image_plan *plan, result *item, const pipeline_options *options, failure *why) {
+    const contents *file = &item->source.file;
+    if (!input_read(&item->source, false, why)) return false;
+    const bool known = image_inspect(plan, file->bytes, file->size, &options->how->image, why);
+    if (!contents_are_intact(file, why) || !known) return false;
+    describe_image(&item->what, item->source.path, plan, options->how);
+    const size_t tokens = described_tokens(&item->what);
+    return !options->motor || tokens <= MAX_BATCH_TOKENS ||
+           fail(why, "it has %zu tokens, and a batch holds at most %d; lower --max-tokens", tokens, MAX_BATCH_TOKENS);
+}
+
+static void decode_image(decoding *work) {
+    const pipeline_options *options = &work->shared->options;
+    const settings *how = options->how;
+    result *item = work->owner->item;
+    contents *file = &item->source.file;
     image_plan plan;
     failure why;
-    if ((item->source.kind != INPUT_MEMBER && !input_read(file, &item->source, &why)) ||
-        !image_inspect(&plan, file->bytes, file->size, &how->image, &why))
-        return contents_free(file), pass_failure(work, why.text);
-    describe_image(&item->what, item->source.path, &plan, how);
+    if (!inspect(&plan, item, options, &why)) return pass_failure(work, why.text);
     const size_t passing_bytes = plan.peak_bytes + file->size;
     const size_t canvas_bytes = (size_t)3 * plan.canvas_width * plan.canvas_height;
     piece *part = join(work, 0, passing_bytes + canvas_bytes, (int)described_tokens(&item->what));
-    const bool loaded = image_load(&part->pixels, &plan, file->bytes, file->size, &how->image, &why);
+    bool loaded = image_load(&part->pixels, &plan, file->bytes, file->size, &how->image, &why);
     if (loaded) describe_image(&item->what, item->source.path, &plan, how); // a header may not tell the orientation
+    if (options->target->resumable) input_checksum(&item->source);
+    if (!contents_are_intact(file, &why)) {
+        if (loaded) canvas_free(&part->pixels);
+        loaded = false;
+    }
     contents_free(file);
     hand_over(work, part, passing_bytes, true, loaded ? NULL : why.text);
 }
 
 static void decode_video(decoding *work) {
     const settings *how = work->shared->options.how;
-    result *item = &work->owner->item;
+    result *item = work->owner->item;
     video_plan plan;
     failure why;
-    input_stamp(&item->source.seen, &item->source);
+    input_stamp(&item->source);
     video *clip = video_open(&plan, item->source.path, &how->video, &why);
     if (!clip) return pass_failure(work, why.text);
+    work->owner->is_video = true;
     describe_video(&item->what, item->source.path, &plan, how);
     item->what.times = allocate(plan.pairs * sizeof *item->what.times);
     for (int pair = 0; pair < plan.pairs; pair++) item->what.times[pair] = video_pair_time(clip, pair);
@@ -113,37 +135,21 @@ static void decode_video(decoding *work) {
     }
 }
 
-// Listed inputs were admitted before the run. Returns whether there is work in this one.
-static bool admit_late(pipeline *self, input *item) {
-    destination *target = self->options.target;
-    failure why;
-    const admission verdict = item->listed || !target->admit ? ADMIT_TO_DO : target->admit(target, item, &why);
-    if (verdict == ADMIT_REFUSED) {
-        // The name is another's, so the failure is reported without being entered under it.
-        free(item->name), free(item->error);
-        item->name = NULL, item->error = copy_text(why.text);
-    }
-    pthread_mutex_lock(&self->lock);
-    self->outcome.counts.finished_before += verdict == ADMIT_FINISHED;
-    pthread_mutex_unlock(&self->lock);
-    return verdict == ADMIT_TO_DO || verdict == ADMIT_REFUSED;
-}
-
-static bool take(decoding *work, contents *file) {
+static bool take(decoding *work) {
     pipeline *self = work->shared;
     input item;
     pthread_mutex_lock(&self->feed);
     work->holds_feed = true;
-    for (;; input_free(&item)) {
-        if (!inputs_next(self->options.sources, &item)) return release_feed(work), false;
-        if (admit_late(self, &item)) break;
+    if (!feed_next(self, &item)) {
+        release_feed(work);
+        return false;
     }
-    inputs_read_member(self->options.sources, &item, file);
     work->turn = self->taken++;
     work->owner = allocate(sizeof *work->owner);
-    work->owner->item.source = item;
+    work->owner->item = allocate(sizeof *work->owner->item);
+    work->owner->item->source = item;
     // A large member is in memory before it has a grant, so no other is read until it has one.
-    if (file->size < LARGE_FILE_BYTES) release_feed(work);
+    if (item.file.size < LARGE_FILE_BYTES) release_feed(work);
     return true;
 }
 
@@ -151,14 +157,14 @@ void *run_decoder(void *shared) {
     pipeline *self = shared;
     (void)!nice(NICENESS); // on Linux, of this thread alone
     decoding work = {.shared = self};
-    for (contents file = {0}; take(&work, &file);) {
-        const input *source = &work.owner->item.source;
+    while (take(&work)) {
+        const input *source = &work.owner->item->source;
         if (source->error)
-            contents_free(&file), pass_failure(&work, source->error);
+            pass_failure(&work, source->error);
         else if (source->kind == INPUT_VIDEO)
             decode_video(&work);
         else
-            decode_image(&work, &file);
+            decode_image(&work);
     }
     pthread_mutex_lock(&self->lock);
     self->decoders--;

@@ -1,8 +1,10 @@
 // glmvis encode: chooses where the results go, and runs the pipeline.
 #include "base/allocate.h"
+#include "base/staged_file.h"
 #include "encoder/commands/commands.h"
 #include "encoder/commands/encode/pipeline.h"
 #include "encoder/commands/request.h"
+#include "encoder/store/manifest.h"
 
 #include <signal.h>
 #include <string.h>
@@ -12,11 +14,11 @@
 static struct {
     request asked;
     const char *output;
-    bool overwrite, quiet, into_folder;
+    bool overwrite, prune, quiet, into_folder;
     char *own_output; // this shard's file
     inputs sources;
     engine *motor;
-    destination *target;
+    store *target;
 } run;
 
 static const option options[] = {
@@ -26,6 +28,7 @@ static const option options[] = {
     REQUEST_OPTIONS(&run.asked),
     FLAG_OPTION(NULL, "--overwrite", &run.overwrite,
                 "redo finished images, or replace results made with other settings"),
+    FLAG_OPTION(NULL, "--prune", &run.prune, "also remove the results of inputs that this run does not name"),
     FLAG_OPTION("-q", "--quiet", &run.quiet, "show no progress"),
     {0},
 };
@@ -34,6 +37,7 @@ static const syntax command = {
     .examples = "  glmvis encode photo.jpg -o photo.npy              one image, as [tokens, 4096]\n"
                 "  glmvis encode photos/ -o out/                     a file for each image; run it again to resume\n"
                 "  glmvis encode photos/ --pool mean -o all.npy      one row for each image\n"
+                "  glmvis encode more/ --pool mean -o all.npy        and add to them\n"
                 "  find . -name '*.png' | glmvis encode --files-from - > all.jsonl\n"
                 "  glmvis encode clip.mp4 -o clip.safetensors\n",
     .operands = "INPUT...",
@@ -50,8 +54,15 @@ static bool choose_format(failure *why) {
     const bool exists = stat(run.output, &status) == 0;
     const format *implied = format_of_path(run.output);
     run.into_folder = exists && S_ISDIR(status.st_mode) ? true : !implied && !is_stream(run.output);
+    if (run.into_folder && !exists && is_other_format(run.output))
+        return fail(why,
+                    "%s: glmvis does not write that format. It writes .npy, .safetensors, .json, .jsonl and raw values "
+                    "(.f32, .raw, .bin); for a folder of this name, end it with /",
+                    run.output);
     if (run.into_folder && exists && !S_ISDIR(status.st_mode))
-        return fail(why, "%s is a file, but not of a kind that glmvis writes; name a folder, or a file such as out.npy",
+        return fail(why,
+                    "%s is a file, but not of a kind that glmvis writes; name a folder, or a .npy, .safetensors, "
+                    ".json, .jsonl or .raw file",
                     run.output);
     if (implied && !run.into_folder && run.asked.how.form.type != TYPE_F32 &&
         !strcasecmp(strrchr(run.output, '.'), ".f32"))
@@ -59,46 +70,62 @@ static bool choose_format(failure *why) {
     return request_choose_format(&run.asked, run.into_folder ? &npy_format : implied ? implied : &json_format, why);
 }
 
-static bool holds_weights(const char *path) {
-    struct stat target, status;
-    if (!run.motor || stat(path, &target)) return false;
-    const char *model = weights_path(engine_weights(run.motor));
-    char *inside = format_text("%s/%s", model, basename(path));
-    const bool holds =
-        (stat(model, &status) == 0 && same_file(&target, &status)) ||
-        (format_of_path(path) == &safetensors_format && stat(inside, &status) == 0 && same_file(&target, &status));
-    free(inside);
-    return holds;
+static bool check_not_an_input(const char *path, failure *why) {
+    const bool is_input =
+        inputs_include(&run.sources, path) || (run.motor && weights_include(engine_weights(run.motor), path));
+    return !is_input || fail(why, OUTPUT_IS_INPUT, path);
 }
 
-static destination *open_destination(failure *why) {
+static bool check_matrix_list(const char *path, failure *why) {
+    char *list = format_text("%s" MATRIX_LIST, path);
+    const bool is_free = check_not_an_input(list, why);
+    free(list);
+    return is_free;
+}
+
+typedef store *store_opener(const store_options *options, failure *why);
+
+// For an output that is not a folder, and is or is not a regular file. Returns NULL if the results do not fit it.
+static store_opener *choose_store(const store_options *wanted, bool is_file, failure *why) {
+    const bool is_binary = !wanted->kind->is_text, over_matrix = is_file && is_matrix(wanted->path);
+    if (is_file && is_binary && (over_matrix || !run.sources.is_single))
+        return check_matrix_list(wanted->path, why) ? matrix_open : NULL;
+    if (over_matrix)
+        fail(why, "%s is the matrix of an earlier run; remove it, or write elsewhere", wanted->path);
+    else if (run.prune)
+        fail(why, "--prune applies to a folder or a matrix, and this output is neither");
+    else if (!is_binary || run.sources.is_single || (wanted->how->form.pool && wanted->kind == &raw_format))
+        return stream_open;
+    else
+        fail(why,
+             "several inputs cannot go down a pipe in %s, which would not say where each ends; use -o FILE, -f json, "
+             "or --pool mean with -f raw",
+             wanted->kind->name);
+    return NULL;
+}
+
+static store *open_store(failure *why) {
     request *asked = &run.asked;
-    destination_options wanted = {run.output, asked->kind, &asked->how, &run.sources, run.overwrite};
-    if (run.into_folder) return settings_identify(&asked->how, run.motor, why) ? folder_open(&wanted, why) : NULL;
-
-    const bool is_file = run.output && !is_stream(run.output);
-    if (is_file) wanted.path = run.sources.output = run.own_output = shard_path(asked->sources.share, run.output);
-    if (run.output && (inputs_include(&run.sources, wanted.path) || holds_weights(wanted.path)))
-        return fail(why, OUTPUT_IS_INPUT, wanted.path), NULL;
-    if (!run.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
-
-    const bool as_stream = run.sources.is_single || wanted.kind->is_text;
-    const bool over_matrix = is_file && is_matrix(wanted.path);
-    const bool can_be_matrix = asked->how.form.pool && !wanted.kind->is_text;
-    if (as_stream && over_matrix && !(can_be_matrix && run.overwrite))
-        return fail(why, "%s is the matrix of an earlier run; %s, or write elsewhere", wanted.path,
-                    can_be_matrix ? "add --overwrite to leave only this row in it" : "remove it"),
-               NULL;
-    if (as_stream && !over_matrix) return stream_open(&wanted, why);
-    if (!asked->how.form.pool)
-        return fail(why, "one %s file holds one image's tokens; for several, use -o FOLDER/, -f json or --pool mean",
-                    wanted.kind->name),
-               NULL;
-    if (is_file) return settings_identify(&asked->how, run.motor, why) ? matrix_open(&wanted, why) : NULL;
-    if (wanted.kind == &raw_format) return stream_open(&wanted, why);
-    return fail(why, "a matrix in %s cannot go down a pipe, since its size comes first; use -o FILE or -f raw",
-                wanted.kind->name),
-           NULL;
+    store_options wanted = {.path = run.output,
+                            .kind = asked->kind,
+                            .how = &asked->how,
+                            .share = asked->sources.share,
+                            .overwrite = run.overwrite,
+                            .prune = run.prune,
+                            .all_listed = !run.sources.open_ended && !run.sources.incomplete,
+                            .is_live = run.sources.is_live};
+    pipeline_connect(&wanted);
+    store_opener *open_chosen = folder_open;
+    if (!run.into_folder) {
+        const bool is_file = run.output && !is_stream(run.output);
+        if (is_file) wanted.path = run.sources.output = run.own_output = shard_path(wanted.share, run.output);
+        if (run.output && !check_not_an_input(wanted.path, why)) return NULL;
+        if (is_file && !check_belongs_to_no_store(wanted.path, why)) return NULL;
+        if (!run.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
+        open_chosen = choose_store(&wanted, is_file, why);
+    }
+    if (!open_chosen || (open_chosen != stream_open && !settings_identify(&asked->how, run.motor, why))) return NULL;
+    return open_chosen(&wanted, why);
 }
 
 static bool start_engine(failure *why) {
@@ -111,51 +138,71 @@ static bool start_engine(failure *why) {
            fail(why, "--stage block:%d: these weights have blocks 0 to %d", stop.block, depth - 1);
 }
 
-// With nothing to encode, the destination is left untouched.
+// With nothing to encode, the output is left untouched.
 static int report_nothing_found(void) {
     for (input item; inputs_next(&run.sources, &item); input_free(&item)) say("%s: %s", item.path, item.error);
     failure why;
-    return run.sources.listed.count ? EXIT_INPUT_FAILED : (inputs_any_found(&run.sources, &why), cannot_run(&why));
+    if (run.sources.listed.count) return EXIT_INPUT_FAILED;
+    inputs_any_found(&run.sources, &why);
+    return cannot_run(&why);
 }
 
-static int conclude(pipeline_outcome *outcome) {
-    const progress *counts = &outcome->counts;
-    failure *why = &outcome->why, closing;
-    bool stopped = outcome->stopped;
-    if (!stopped && run.sources.broken.text[0]) stopped = true, *why = run.sources.broken;
-    if (!stopped && !counts->failed) stopped = !inputs_any_found(&run.sources, why);
-    // An earlier file is not replaced by one that holds nothing because every input failed.
-    const bool all_failed = counts->failed && !counts->encoded && !counts->finished_before;
-    const bool closed = run.target->close(run.target, !stopped && (run.into_folder || !all_failed), &closing);
-    if (!closed && !stopped) stopped = true, *why = closing;
+static void report_on_other_results(const store_report *report) {
+    if (report->kept && !run.quiet)
+        say("kept the rows of %zu earlier input%s that this run did not name", report->kept,
+            report->kept == 1 ? "" : "s");
+    if (report->pruned && !run.quiet)
+        say("removed %zu earlier result%s", report->pruned, report->pruned == 1 ? "" : "s");
+    if (report->lost)
+        say("inputs whose rows were damaged, and are left out until a run names them again: %zu", report->lost);
+    if (report->prune_withheld) say("nothing was pruned, since an input could not be listed or found");
+}
 
-    if (stopped && !outcome->signal) say("%s", why->text);
+static void say_how_to_go_on(void) {
+    if (!run.overwrite || run.target->overwrite_resumes)
+        say("stopped; the same command goes on from here");
+    else
+        say("stopped; the same command would start over, and without --overwrite it encodes only what has no result");
+}
+
+static int conclude(const pipeline_outcome *outcome) {
+    const progress *counts = &outcome->counts;
+    const bool stopped = outcome->stopped;
+    if (stopped && !outcome->signal) say("%s", outcome->why.text);
+    report_on_other_results(&outcome->report);
     const bool has_news = counts->failed || (!run.quiet && counts->encoded + counts->finished_before);
     if (!run.sources.is_single && has_news && (!stopped || run.target->resumable)) progress_summarise(counts);
     if (run.sources.is_single && counts->finished_before && !run.quiet) say("already finished; --overwrite redoes it");
-    if (stopped && counts->encoded && run.target->resumable) say("stopped; the same command goes on from here");
-    if (!stopped && counts->encoded && run.target->kind == &preview_format)
+    if (stopped && counts->encoded && run.target->resumable) say_how_to_go_on();
+    if (!stopped && counts->encoded && run.target->options.kind == &preview_format)
         say("that is a preview; keep the embedding with -o FILE.npy, or pipe it to get JSON");
     // Dying of the signal tells a calling shell to stop too.
-    if (outcome->signal) signal(outcome->signal, SIG_DFL), raise(outcome->signal);
+    if (outcome->signal) {
+        signal(outcome->signal, SIG_DFL);
+        raise(outcome->signal);
+    }
     return stopped ? EXIT_CANNOT_RUN : counts->failed ? EXIT_INPUT_FAILED : 0;
+}
+
+// Progress would break into results that go to the same terminal, and a waiting script has no use for it.
+static bool wants_progress(void) {
+    return !run.quiet && isatty(STDERR_FILENO) &&
+           (run.target->disk || (!isatty(STDOUT_FILENO) && !run.sources.is_live));
 }
 
 static int encode(char **operands, int count) {
     failure why;
     if (!request_complete(&run.asked, operands, count, &why) || !choose_format(&why)) return cannot_run(&why);
-    if (!request_has_inputs(&run.asked))
-        return say("name an image or a folder, as in `glmvis encode photo.jpg -o photo.npy`"), EXIT_CANNOT_RUN;
+    if (!request_has_inputs(&run.asked)) {
+        say("name an image or a folder, as in `glmvis encode photo.jpg -o photo.npy`");
+        return EXIT_CANNOT_RUN;
+    }
     if (!start_engine(&why) || !inputs_open(&run.sources, &run.asked.sources, &why)) return cannot_run(&why);
     if (!run.sources.found && !run.sources.open_ended) return report_nothing_found();
-    run.target = open_destination(&why);
+    run.target = open_store(&why);
     if (!run.target) return cannot_run(&why);
-
-    // Progress would break into results that go to the same terminal, and a waiting script has no use for it.
-    const bool show_progress = !run.quiet && isatty(STDERR_FILENO) && (run.target->path || !isatty(STDOUT_FILENO)) &&
-                               (run.target->path || !run.sources.is_live);
     pipeline_outcome outcome;
-    pipeline_run(&outcome, &(pipeline_options){&run.sources, run.target, &run.asked.how, run.motor, show_progress});
+    pipeline_run(&outcome, &(pipeline_options){&run.sources, run.target, &run.asked.how, run.motor, wants_progress()});
     return conclude(&outcome);
 }
 

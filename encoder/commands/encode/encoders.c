@@ -3,6 +3,8 @@
 
 #include "base/allocate.h"
 
+#include <string.h>
+
 enum {
     MAX_BATCH_PIECES = 1024,
     // The values of the batches in hand take 16 kB a token. A single image past this goes alone.
@@ -11,6 +13,8 @@ enum {
 };
 
 typedef struct {
+    tower *device; // NULL for the patches stage
+    const settings *how;
     piece *pieces[MAX_BATCH_PIECES];
     int count, tokens;
     bool partial_means;
@@ -55,7 +59,9 @@ static bool cut_patches(batch *work, embedding *results, const canvas *canvases,
                         failure *why) {
     enum { TOKEN_VALUES = CELL_PATCHES * PATCH_VALUES };
     // Narrowed values lie behind the float32 ones.
-    const size_t total = (size_t)work->tokens * TOKEN_VALUES;
+    size_t total = 0;
+    for (int i = 0; i < count; i++)
+        total += (size_t)(canvases[i].width / CELL) * (canvases[i].height / CELL) * TOKEN_VALUES;
     free(work->buffer.patches);
     work->buffer.patches = malloc(total * sizeof(float) + (type == TYPE_F32 ? 0 : values_bytes(type, total)));
     if (!work->buffer.patches) return fail(why, "out of memory; lower --max-tokens");
@@ -67,29 +73,68 @@ static bool cut_patches(batch *work, embedding *results, const canvas *canvases,
         canvas_to_patches(wide, &canvases[i]);
         if (type != TYPE_F32) values_narrow(stored, type, wide, values);
         results[i] = (embedding){stored, rows, PATCH_VALUES, true, false};
-        wide += values, stored += values_bytes(type, values);
+        wide += values;
+        stored += values_bytes(type, values);
     }
     return true;
 }
 
-static bool compute(batch *work, tower *device, const settings *how, failure *why) {
+static output_form form_of(const batch *work) {
+    return work->partial_means ? (output_form){.pool = true, .type = TYPE_F32} : work->how->form;
+}
+
+static bool encode(batch *work, embedding *results, const canvas *canvases, int count, failure *why) {
+    const output_form form = form_of(work);
+    if (!work->device) return cut_patches(work, results, canvases, count, form.type, why);
+    if (!work->buffer.job) work->buffer.job = tower_job_open(work->device, why);
+    if (!work->buffer.job) return false;
+    if (tower_encode(work->buffer.job, results, canvases, count, work->how->stop, &form, why)) return true;
+    // Its buffers may have grown to take all the memory.
+    tower_job_close(work->buffer.job);
+    work->buffer.job = NULL;
+    return false;
+}
+
+static bool can_encode_smallest_image(batch *work) {
+    static const uint8_t black[3 * CELL * CELL];
+    return encode(work, &(embedding){0}, &(canvas){{black, black}, CELL, CELL}, 1, &(failure){{0}});
+}
+
+// After its batch has failed. If the piece fails alone while the device still works, it is too large for it.
+static bool encode_alone(batch *work, piece *part, failure *why) {
+    if (!encode(work, &part->values, &part->pixels, 1, why)) {
+        part->error = copy_text(why->text);
+        return can_encode_smallest_image(work);
+    }
+    const size_t bytes = values_bytes(form_of(work).type, (size_t)part->values.rows * part->values.columns);
+    part->own_values = malloc(bytes);
+    if (part->own_values)
+        part->values.values = memcpy(part->own_values, part->values.values, bytes);
+    else
+        part->error = copy_text("out of memory; lower --max-tokens");
+    return true;
+}
+
+static bool compute(batch *work, failure *why) {
+    piece *pieces[MAX_BATCH_PIECES];
     canvas canvases[MAX_BATCH_PIECES];
     embedding results[MAX_BATCH_PIECES];
     int count = 0;
-    for (int i = 0; i < work->count; i++)
-        if (!work->pieces[i]->error) canvases[count++] = work->pieces[i]->pixels;
+    for (int i = 0; i < work->count; i++) {
+        if (work->pieces[i]->error) continue;
+        pieces[count] = work->pieces[i];
+        canvases[count++] = work->pieces[i]->pixels;
+    }
     if (count == 0) return true;
 
-    if (device && !work->buffer.job && !(work->buffer.job = tower_job_open(device, why))) return false;
-    const output_form form = work->partial_means ? (output_form){.pool = true, .type = TYPE_F32} : how->form;
-    if (!(device ? tower_encode(work->buffer.job, results, canvases, count, how->stop, &form, why)
-                 : cut_patches(work, results, canvases, count, form.type, why)))
-        return false;
-
-    for (int i = 0, next = 0; i < work->count; i++) {
-        if (work->pieces[i]->error) continue;
-        work->pieces[i]->values = results[next++];
-        canvas_free(&work->pieces[i]->pixels);
+    const bool together = encode(work, results, canvases, count, why);
+    for (int i = 0; i < count; i++) {
+        if (together)
+            pieces[i]->values = results[i];
+        else if (!encode_alone(work, pieces[i], why))
+            return false;
+        pieces[i]->arithmetic = work->device ? tower_backend(work->device)->arithmetic : PRECISION_EXACT;
+        canvas_free(&pieces[i]->pixels);
     }
     return true;
 }
@@ -113,17 +158,23 @@ static void deliver(batch *work, pipeline *self) {
     pthread_mutex_unlock(&self->lock);
 }
 
-void *run_encoder(void *shared) {
-    pipeline *self = shared;
+// Returns only if it fails.
+static void encode_batches(pipeline *self, failure *why) {
     engine *motor = self->options.motor;
-    failure why;
-    tower *device = motor ? engine_tower(motor, &why) : NULL;
-    if (motor && !device) return pipeline_stop(self, &why), NULL;
-    const int batch_tokens = device ? tower_backend(device)->batch_tokens : PATCHES_BATCH_TOKENS;
-    for (batch work = {0};; deliver(&work, self)) {
+    batch work = {.device = motor ? engine_tower(motor, why) : NULL, .how = self->options.how};
+    if (motor && !work.device) return;
+    const int batch_tokens = motor ? tower_backend(work.device)->batch_tokens : PATCHES_BATCH_TOKENS;
+    for (;;) {
         take(&work, self, batch_tokens);
-        if (compute(&work, device, self->options.how, &why)) continue;
-        tower_job_close(work.buffer.job);
-        return pipeline_stop(self, &why), NULL;
+        if (!compute(&work, why) || (motor && !engine_vouch(motor, why))) break;
+        deliver(&work, self);
     }
+    tower_job_close(work.buffer.job);
+}
+
+void *run_encoder(void *shared) {
+    failure why;
+    encode_batches(shared, &why);
+    pipeline_stop(shared, &why);
+    return NULL;
 }

@@ -1,12 +1,13 @@
 // Starts the pipeline's threads, and watches over them until the work is done or has to stop.
 #include "base/messages.h"
+#include "base/threads.h"
 #include "encoder/commands/encode/capacity.h"
 #include "encoder/commands/encode/queue.h"
 
 #include <omp.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/param.h>
-#include <time.h>
 
 enum {
     MAX_DECODERS = 32, // each may hold a file of LARGE_FILE_BYTES outside the budget
@@ -23,13 +24,13 @@ static pipeline shared = {
     .batch_written = PTHREAD_COND_INITIALIZER,
     .pieces = TAILQ_HEAD_INITIALIZER(shared.pieces),
 };
-static _Atomic int caught_signal;
+static atomic_int caught_signal;
 
 bool settings_identify(settings *how, engine *motor, failure *why) {
     if (!motor || how->fingerprint) return true;
     const char *fingerprint = weights_fingerprint(engine_weights(motor));
     const backend *device = engine_backend(motor, why);
-    if (!device) return false;
+    if (!device || !weights_are_intact(engine_weights(motor), why)) return false;
     how->fingerprint = fingerprint;
     how->stand_in = weights_are_stand_in(engine_weights(motor));
     how->backend = device->kind;
@@ -50,28 +51,32 @@ static void catch_signal(int number) {
     sem_post(&shared.ended);
 }
 
-// Drops the listed inputs that need no work. One refusal stops the run, before anything has been spent on it.
-static bool admit_listed(pipeline *self, failure *why) {
-    destination *target = self->options.target;
-    inputs *sources = self->options.sources;
-    input_list to_do = {0};
-    admission verdict = ADMIT_TO_DO;
-    input_list_rewind(&sources->listed);
-    for (input item; verdict != ADMIT_REFUSED && !caught_signal && input_list_next(&sources->listed, &item);
-         input_free(&item)) {
-        verdict = target->admit(target, &item, why);
-        if (verdict == ADMIT_REFUSED) fail(why, "%s: %s", item.path, why->text);
-        if (verdict == ADMIT_TO_DO) input_list_add(&to_do, &item);
-        self->outcome.counts.finished_before += verdict == ADMIT_FINISHED;
-    }
-    input_list_free(&sources->listed), sources->listed = to_do;
-    return verdict != ADMIT_REFUSED && !caught_signal;
+static void settle(void *context, const result *item) {
+    pipeline *self = context;
+    const input *source = &item->source;
+    if (item->error)
+        say("%s: %s", source->kind == INPUT_STREAM && !strcmp(source->path, "-") ? "standard input" : source->path,
+            item->error);
+    progress *counts = &self->outcome.counts;
+    pthread_mutex_lock(&self->lock);
+    *(item->error ? &counts->failed : &counts->encoded) += 1;
+    pthread_mutex_unlock(&self->lock);
+    failure why;
+    if (!answers_give(self->replies, source, item->error, 0, &why)) pipeline_stop(self, &why);
+}
+
+static void stop_for_store(void *context, const failure *why) { pipeline_stop(context, why); }
+
+void pipeline_connect(store_options *options) {
+    options->listener = (store_listener){settle, stop_for_store, &shared};
+    options->cancelled = &caught_signal;
 }
 
 static bool start_threads(pipeline *self, void *(*run)(void *), int count, failure *why) {
-    for (pthread_t thread; count > 0; count--, pthread_detach(thread))
-        if (pthread_create(&thread, NULL, run, self))
-            return fail(why, "cannot start a thread; raise the limit on processes (ulimit -u)");
+    for (pthread_t thread; count > 0; count--) {
+        if (!thread_start(&thread, run, self, why)) return false;
+        pthread_detach(thread);
+    }
     return true;
 }
 
@@ -80,7 +85,7 @@ static bool start(pipeline *self, failure *why) {
     const int cores = omp_get_max_threads();
     const int most = sources->open_ended ? INT_MAX : (int)MIN(sources->listed.count, INT_MAX);
     const int decoders = MIN(MIN(cores, MAX_DECODERS), most);
-    const int writers = self->options.target->in_order ? 1 : MIN(MIN(cores, MAX_WRITERS), most);
+    const int writers = self->options.target->order == WRITE_ONE_AT_A_TIME ? 1 : MIN(MIN(cores, MAX_WRITERS), most);
     self->decoders = decoders;
     self->outcome.counts.to_do = sources->open_ended ? 0 : sources->listed.count;
     return most == 0 ||
@@ -90,40 +95,68 @@ static bool start(pipeline *self, failure *why) {
 
 // Call it with the lock.
 static bool is_over(pipeline *self) {
-    pipeline_outcome *outcome = &self->outcome;
-    if (caught_signal) outcome->signal = caught_signal, outcome->stopped = true;
+    self->outcome.stopped |= caught_signal != 0;
     // A write to a stream is not awaited: a pipe that nobody reads would hold it for ever.
-    if (outcome->stopped) return self->writing == 0 || !self->options.target->resumable;
+    if (self->outcome.stopped) return self->writing == 0 || !self->options.target->resumable;
     return self->decoders == 0 && TAILQ_EMPTY(&self->pieces);
+}
+
+static pipeline_outcome await_end(pipeline *self) {
+    for (;;) {
+        pthread_mutex_lock(&self->lock);
+        const bool over = is_over(self);
+        const pipeline_outcome now = self->outcome;
+        pthread_mutex_unlock(&self->lock);
+        if (over) return now;
+        const struct timespec until = time_after(TICK_NS);
+        if (sem_clockwait(&self->ended, CLOCK_MONOTONIC, &until) && self->options.show_progress)
+            progress_show(&now.counts);
+    }
+}
+
+// Every input has been through. That is not the end of a run whose list broke off, or that found nothing.
+static bool has_ended(const pipeline *self, failure *why) {
+    const inputs *sources = self->options.sources;
+    if (sources->broken.text[0]) return fail(why, "%s", sources->broken.text);
+    return self->taken || inputs_any_found(sources, why);
+}
+
+static void close_store(pipeline *self, run_ending ending, store_report *report) {
+    store *target = self->options.target;
+    const bool complete = ending == RUN_ENDED && !self->options.sources->incomplete && !self->any_out_of_reach;
+    failure why;
+    if (!target->close(target, ending, complete, report, &why)) pipeline_stop(self, &why);
 }
 
 void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     pipeline *self = &shared;
     self->options = *options;
     self->outcome.counts.started = omp_get_wtime();
+    if (options->sources->is_live && options->target->describe) self->replies = answers_open(options->target);
     sem_init(&self->ended, 0, 0);
     const struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &catching, NULL), sigaction(SIGTERM, &catching, NULL);
+    sigaction(SIGINT, &catching, NULL);
+    sigaction(SIGTERM, &catching, NULL);
     signal(SIGPIPE, SIG_IGN); // a closed pipe then fails like any other write
 
     failure why = {0};
-    if ((options->target->admit && !admit_listed(self, &why)) ||
-        !results_will_fit(options->target, options->sources, &why) || !start(self, &why))
+    const bool admitted = feed_admit_listed(self, &why);
+    if (!admitted || !results_will_fit(options->target, options->sources, &why) || !start(self, &why))
         pipeline_stop(self, &why);
-    for (;;) {
-        struct timespec until;
-        clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_sec += (until.tv_nsec + TICK_NS) / 1000000000;
-        until.tv_nsec = (until.tv_nsec + TICK_NS) % 1000000000;
-        pthread_mutex_lock(&self->lock);
-        const bool over = is_over(self);
-        *outcome = self->outcome;
-        pthread_mutex_unlock(&self->lock);
-        if (over) break;
-        if (sem_clockwait(&self->ended, CLOCK_MONOTONIC, &until) && options->show_progress)
-            progress_show(&outcome->counts);
+    run_ending ending = admitted ? RUN_STOPPED : RUN_REFUSED;
+    if (!await_end(self).stopped) {
+        if (has_ended(self, &why))
+            ending = RUN_ENDED;
+        else
+            pipeline_stop(self, &why);
     }
+    store_report report = {0};
+    close_store(self, ending, &report);
     show_status("");
-    // Closing a destination may copy a whole matrix, and is safe to kill.
-    if (!outcome->stopped) signal(SIGINT, SIG_DFL), signal(SIGTERM, SIG_DFL);
+
+    pthread_mutex_lock(&self->lock);
+    *outcome = self->outcome;
+    pthread_mutex_unlock(&self->lock);
+    outcome->report = report;
+    outcome->signal = caught_signal;
 }

@@ -1,0 +1,95 @@
+#include "base/threads.h"
+
+#include "base/allocate.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <omp.h>
+#include <string.h>
+#include <sys/param.h>
+
+// The number at this place on the file's first line. It is 0 for a word such as "max", or if there is no file.
+static long read_field(const char *folder, const char *name, int place) {
+    char *path = format_text("%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    free(path);
+    if (!file) return 0;
+    char line[64] = "";
+    char *next = fgets(line, sizeof line, file);
+    fclose(file);
+    long number = 0;
+    for (int i = 0; next && i <= place; i++) number = strtol(next, &next, 10);
+    return number;
+}
+
+static int quota_of_group(const char *folder, bool version_2) {
+    const long quota = read_field(folder, version_2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    if (quota <= 0) return INT_MAX;
+    const long period = version_2 ? read_field(folder, "cpu.max", 1) : read_field(folder, "cpu.cfs_period_us", 0);
+    return period > 0 ? (int)MIN((quota - 1) / period + 1, INT_MAX) : INT_MAX;
+}
+
+// In a container the group's own folder may be the mount itself, which is then found as a parent.
+static int least_quota(const char *mounts, const char *group, bool version_2) {
+    char *folder = format_text("%s%s%s/", mounts, version_2 ? "" : "/cpu", group);
+    int least = INT_MAX;
+    for (char *slash; (slash = strrchr(folder + strlen(mounts), '/'));) {
+        *slash = '\0';
+        const int quota = quota_of_group(folder, version_2);
+        least = MIN(least, quota);
+    }
+    free(folder);
+    return least;
+}
+
+int cpu_quota(const char *membership, const char *mounts) {
+    FILE *file = fopen(membership, "re");
+    if (!file) return INT_MAX;
+    int least = INT_MAX;
+    // A line is NUMBER:CONTROLLERS:GROUP, and has no controllers in version 2.
+    for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
+        char *rest = line;
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":");
+        const char *group = strsep(&rest, "\n");
+        if (!group || (*controllers && fnmatch("?(*,)cpu?(,*)", controllers, FNM_EXTMATCH))) continue;
+        const int quota = least_quota(mounts, group, !*controllers);
+        least = MIN(least, quota);
+    }
+    fclose(file);
+    return least;
+}
+
+void threads_follow_quota(void) {
+    if (getenv("OMP_NUM_THREADS")) return;
+    const int quota = cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    omp_set_num_threads(MIN(omp_get_max_threads(), quota));
+}
+
+typedef struct {
+    void *(*run)(void *);
+    void *argument;
+    int team_size;
+} start_order;
+
+static void *begin_thread(void *given) {
+    const start_order order = *(start_order *)given;
+    free(given);
+    omp_set_num_threads(order.team_size);
+    return order.run(order.argument);
+}
+
+bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, failure *why) {
+    start_order *order = allocate(sizeof *order);
+    *order = (start_order){run, argument, omp_get_max_threads()};
+    if (pthread_create(thread, NULL, begin_thread, order) == 0) return true;
+    free(order);
+    return fail(why, "cannot start a thread; raise the limit on processes (ulimit -u) or on memory (ulimit -v)");
+}
+
+struct timespec time_after(long delay_ns) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    const long total = now.tv_nsec + delay_ns;
+    return (struct timespec){now.tv_sec + total / 1000000000, total % 1000000000};
+}

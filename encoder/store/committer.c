@@ -1,0 +1,90 @@
+#include "encoder/store/committer.h"
+
+#include "base/allocate.h"
+#include "base/containers.h"
+#include "base/threads.h"
+
+#include <time.h>
+
+enum {
+    // How long a group gathers. A flush costs about the same for one small file as for thousands.
+    GATHER_NS = 200000000,
+    MAX_WAITING = 1 << 15, // each takes about half a kilobyte
+};
+
+struct committer {
+    store *target;
+    commit_function *commit;
+    pthread_t thread;
+    pthread_mutex_t lock; // of what follows
+    pthread_cond_t has_work, has_room;
+    result **waiting; // a growing array
+    bool finishing, failed;
+    failure why;
+};
+
+static bool is_urgent(const committer *self) {
+    return self->finishing || self->target->options.is_live || arrlen(self->waiting) >= MAX_WAITING / 2;
+}
+
+// Returns NULL when there will be no more.
+static result **take_group(committer *self) {
+    pthread_mutex_lock(&self->lock);
+    while (!self->waiting && !self->finishing) pthread_cond_wait(&self->has_work, &self->lock);
+    const struct timespec until = time_after(GATHER_NS);
+    while (!is_urgent(self) && !pthread_cond_clockwait(&self->has_work, &self->lock, CLOCK_MONOTONIC, &until)) continue;
+    result **group = self->waiting;
+    self->waiting = NULL;
+    pthread_cond_broadcast(&self->has_room);
+    pthread_mutex_unlock(&self->lock);
+    return group;
+}
+
+static void *run(void *argument) {
+    committer *self = argument;
+    const store_listener *listener = &self->target->options.listener;
+    for (result **group; (group = take_group(self)); arrfree(group)) {
+        if (!self->failed && !self->commit(self->target, group, arrlenu(group), &self->why)) {
+            self->failed = true;
+            listener->broke(listener->context, &self->why);
+        }
+        for (long i = 0; i < arrlen(group); i++) {
+            if (self->failed)
+                result_free(group[i]);
+            else
+                store_settle(self->target, group[i]);
+        }
+    }
+    return NULL;
+}
+
+committer *committer_start(store *target, commit_function *commit, failure *why) {
+    committer *self = allocate(sizeof *self);
+    *self = (committer){.target = target,
+                        .commit = commit,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .has_work = PTHREAD_COND_INITIALIZER,
+                        .has_room = PTHREAD_COND_INITIALIZER};
+    if (thread_start(&self->thread, run, self, why)) return self;
+    free(self);
+    return NULL;
+}
+
+void committer_add(committer *self, result *item) {
+    pthread_mutex_lock(&self->lock);
+    while (arrlen(self->waiting) >= MAX_WAITING) pthread_cond_wait(&self->has_room, &self->lock);
+    arrput(self->waiting, item);
+    if (arrlen(self->waiting) == 1 || is_urgent(self)) pthread_cond_signal(&self->has_work);
+    pthread_mutex_unlock(&self->lock);
+}
+
+bool committer_finish(committer *self, failure *why) {
+    if (!self) return true;
+    pthread_mutex_lock(&self->lock);
+    self->finishing = true;
+    pthread_cond_signal(&self->has_work);
+    pthread_mutex_unlock(&self->lock);
+    pthread_join(self->thread, NULL);
+    if (self->failed) *why = self->why;
+    return !self->failed;
+}
