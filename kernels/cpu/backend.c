@@ -240,11 +240,12 @@ static const backend_operations operations = {
 };
 
 backend *cpu_open(failure *why) {
-    if (!blas_load(why)) return NULL;
+    const int threads = omp_get_max_threads() < BLAS_MAX_CALLERS ? omp_get_max_threads() : BLAS_MAX_CALLERS;
+    if (!blas_load(why) || !blas_reserve(threads, why)) return NULL;
     cpu_backend *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return fail(why, "out of memory"), NULL;
     cpu->base = (backend){&operations, "cpu", .arithmetic = PRECISION_EXACT, .batch_tokens = BATCH_TOKENS};
-    cpu->crew.threads = omp_get_max_threads() < BLAS_MAX_CALLERS ? omp_get_max_threads() : BLAS_MAX_CALLERS;
+    cpu->crew.threads = threads;
     snprintf(cpu->base.name, sizeof cpu->base.name, "%d threads, OpenBLAS's %s kernels", cpu->crew.threads,
              blas_kernels());
     return &cpu->base;

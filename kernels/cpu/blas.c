@@ -5,9 +5,16 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+
+// OpenBLAS exports these, and declares them in no header that it installs.
+void *blas_memory_alloc(int position);
+void blas_memory_free(void *buffer);
 
 #define FUNCTIONS(X)                                                                                                   \
     X(cblas_sgemm)                                                                                                     \
+    X(blas_memory_alloc)                                                                                               \
+    X(blas_memory_free)                                                                                                \
     X(openblas_get_corename)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 static bool loaded;
@@ -30,6 +37,25 @@ bool blas_load(failure *why) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return loaded || fail(why, "the CPU back end needs OpenBLAS (%s); install libopenblas0", load_failure.text);
+}
+
+// One caller's work space is 128 MiB or less. The rest is for what other threads take meanwhile.
+static bool has_room_for_work_space(void) {
+    const size_t bytes = (size_t)160 << 20;
+    void *trial = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return trial != MAP_FAILED && munmap(trial, bytes) == 0;
+}
+
+bool blas_reserve(int callers, failure *why) {
+    void *spaces[BLAS_MAX_CALLERS];
+    int count = 0;
+    while (count < callers && has_room_for_work_space()) spaces[count++] = api.blas_memory_alloc(0);
+    for (int i = 0; i < count; i++) api.blas_memory_free(spaces[i]);
+    return count == callers ||
+           fail(why,
+                "out of memory: OpenBLAS needs 128 MiB of addresses for each of %d threads; raise the limit "
+                "(ulimit -v), or set OMP_NUM_THREADS lower",
+                callers);
 }
 
 const char *blas_kernels(void) { return api.openblas_get_corename(); }

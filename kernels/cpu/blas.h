@@ -8,6 +8,8 @@
 enum { BLAS_MAX_CALLERS = 128 };
 
 bool blas_load(failure *why);
+// Has OpenBLAS map its work space now. If it cannot do so during a product, it tries again for ever.
+bool blas_reserve(int callers, failure *why);
 // The family of kernels in use, such as "Haswell".
 const char *blas_kernels(void);
 
