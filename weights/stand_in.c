@@ -123,37 +123,25 @@ static void mark(cJSON *object, const stand_in_options *options) {
     cJSON_AddStringToObject(object, STAND_IN_KEY, recipe);
 }
 
-static char *header_text(const stand_in_options *options) {
-    cJSON *header = cJSON_CreateObject(), *metadata = cJSON_AddObjectToObject(header, "__metadata__");
-    cJSON_AddStringToObject(metadata, "format", "pt");
-    mark(metadata, options);
-    double span[2] = {0, 0};
-    for (int i = 0; i < table_count(options->depth); i++, span[0] = span[1]) {
+static char *make_header(size_t *size, const stand_in_options *options) {
+    safetensors_layout layout = safetensors_start();
+    cJSON_AddStringToObject(layout.metadata, "format", "pt");
+    mark(layout.metadata, options);
+    for (int i = 0; i < table_count(options->depth); i++) {
         const table_entry *entry = &table_entries()[i];
         char name[sizeof OFFICIAL_PREFIX + sizeof entry->name];
         snprintf(name, sizeof name, OFFICIAL_PREFIX "%s", entry->name);
-        cJSON *item = cJSON_AddObjectToObject(header, name);
-        cJSON_AddStringToObject(item, "dtype", "BF16");
-        cJSON *shape = cJSON_AddArrayToObject(item, "shape");
-        for (int side = 0; side < entry->shape.rank; side++)
-            cJSON_AddItemToArray(shape, cJSON_CreateNumber((double)entry->shape.sides[side]));
-        span[1] += (double)bytes_of_rows(entry, entry->rows);
-        cJSON_AddItemToObject(item, "data_offsets", cJSON_CreateDoubleArray(span, 2));
+        safetensors_add(&layout, name, "BF16", &entry->shape, bytes_of_rows(entry, entry->rows));
     }
-    char *text = allocated(cJSON_PrintUnformatted(header));
-    cJSON_Delete(header);
-    return text;
+    return safetensors_finish(size, &layout, 8);
 }
 
 static bool write_weights(const staged_file *file, const stand_in_options *options, failure *why) {
-    char *header = header_text(options);
-    const size_t length = strlen(header), padding = -length % 8; // safetensors pads its header with spaces
-    const uint64_t padded_length = length + padding;
-    const bool written = write_all(file->descriptor, &padded_length, 8, AT_POSITION, file->path, why) &&
-                         write_all(file->descriptor, header, length, AT_POSITION, file->path, why) &&
-                         write_all(file->descriptor, "       ", padding, AT_POSITION, file->path, why);
+    size_t size;
+    char *header = make_header(&size, options);
+    const bool written = write_all(file->descriptor, header, size, AT_POSITION, file->path, why);
     free(header);
-    return written && write_tensors(file, 8 + (long)padded_length, options, why);
+    return written && write_tensors(file, (long)size, options, why);
 }
 
 static bool write_config(const staged_file *file, const stand_in_options *options, failure *why) {
