@@ -21,3 +21,12 @@ char *format_text(const char *format, ...) {
     va_end(arguments);
     return allocated(length < 0 ? NULL : text);
 }
+
+char *join_texts(const char *const *parts) {
+    size_t length = 0;
+    for (const char *const *part = parts; *part; part++) length += strlen(*part);
+    char *text = allocated(malloc(length + 1)), *end = text;
+    *end = '\0';
+    for (const char *const *part = parts; *part; part++) end = stpcpy(end, *part);
+    return text;
+}

@@ -34,10 +34,7 @@ static void note_working_folder(void) {
 char *absolute_path(const char *path) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, note_working_folder);
-    const char *base = *path == '/' ? "" : working_folder;
-    char *joined = allocate(strlen(base) + strlen(path) + 2);
-    stpcpy(stpcpy(stpcpy(joined, base), "/"), path);
-    return tidy(joined, true);
+    return tidy(JOIN_TEXTS(*path == '/' ? "" : working_folder, "/", path), true);
 }
 
 char *hidden_beside(const char *path, const char *ending) {

@@ -31,7 +31,7 @@ static void report(const walk *self, walk_finding found, const char *path) {
 }
 
 // The keys sort by folder and then by bytes, so that the order is the same in every locale.
-static char *entry_key(uint64_t folder, const char *name) { return format_text("%s%s", key_of(folder).text, name); }
+static char *entry_key(uint64_t folder, const char *name) { return JOIN_TEXTS(key_of(folder).text, name); }
 
 static bool is_wanted(const walk *self, const char *name) {
     return *name != '.' || (self->hidden_too && strcmp(name, ".") != 0 && strcmp(name, "..") != 0);
@@ -74,10 +74,10 @@ static bool has_own_name(const walk *self, const char *path) {
 static bool is_repeated(walk *self, const char *path, const struct stat *status, int links) {
     if (links == 0) return false;
     if (has_own_name(self, path)) return true;
-    char key[2 * sizeof(number_key)];
-    stpcpy(stpcpy(key, key_of(status->st_dev).text), key_of(status->st_ino).text);
+    char *key = entry_key(status->st_dev, key_of(status->st_ino).text);
     const bool walked = map_get(self->walked, key, NULL);
     map_put(self->walked, key, NULL, NULL);
+    free(key);
     return walked && links > 1;
 }
 
@@ -112,7 +112,7 @@ static void descend(walk *self, const char *folder, int links) {
     seek_after(self, number, "");
     folder_entry entry;
     for (const char *name; (name = map_next(self->entries, &entry)) && entry.folder == number;) {
-        char *path = format_text("%s%s", folder, name);
+        char *path = JOIN_TEXTS(folder, name);
         if (take_entry(self, path, entry.type, links)) seek_after(self, number, path + strlen(folder));
         free(path);
     }

@@ -4,7 +4,6 @@
 #include "base/threads.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef enum { NOTHING_YET, WEIGHTS_TRIED, DEVICE_TRIED, LOAD_TRIED } milestone;
 
@@ -40,8 +39,7 @@ static void *start_device(void *argument) {
     const bool usable = self->device && self->source;
     if (usable && self->why.text[0]) say("running on the CPU: %s", self->why.text);
     reach(self, DEVICE_TRIED);
-    self->loaded = usable && tower_load(self->device, weights_model(self->source), &self->why) &&
-                   weights_are_intact(self->source, &self->why);
+    self->loaded = usable && tower_load(self->device, weights_model(self->source), &self->why);
     reach(self, LOAD_TRIED);
     return NULL;
 }
@@ -84,9 +82,4 @@ tower *engine_tower(engine *self, failure *why) {
     await(self, LOAD_TRIED);
     if (!self->loaded) return *why = self->why, NULL;
     return self->device;
-}
-
-bool engine_vouch(engine *self, failure *why) {
-    // A card has a copy of its own, which was checked when it was made.
-    return strcmp(tower_backend(self->device)->kind, "cpu") != 0 || weights_are_intact(self->source, why);
 }

@@ -21,6 +21,3 @@ weights *engine_weights(const engine *self);
 // Any thread may call these. The first waits for the device to start, the second for it to hold the weights.
 const backend *engine_backend(engine *self, failure *why);
 tower *engine_tower(engine *self, failure *why);
-
-// Call it after a batch and before using its values. Fails if the weights changed under it.
-bool engine_vouch(engine *self, failure *why);

@@ -145,7 +145,7 @@ TEST(a_manifest_cut_anywhere_keeps_its_whole_entries) {
 
 TEST(a_manifest_cannot_name_a_file_outside_its_folder) {
     const char *const names[] = {"\"name\":\"a\"", "\"name\":\"../a\"", "\"name\":\"/a\"", "\"name\":\"\"",
-                                 "\"name\":\"a\",\"name_hex\":\"2e2e2f61\""};
+                                 "\"name\":\"\ufffd\",\"name_hex\":\"2e2e2f61\""};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         char line[128];
         const int length =

@@ -20,10 +20,11 @@ static bool encode_and_draw(const char *path, engine *running, const canvas *pix
     tower *loaded = engine_tower(running, why);
     tower_job *job = loaded ? tower_job_open(loaded, why) : NULL;
     embedding tokens;
-    const bool drawn =
-        job && tower_encode(job, &tokens, pixels, 1, (stage){.kind = STAGE_OUTPUT}, &(output_form){0}, why) &&
-        engine_vouch(running, why) && (tokens.finite || fail(why, "the embedding is not finite; check the weights")) &&
-        draw(path, &tokens, pixels, why);
+    const bool drawn = job &&
+                       tower_encode(job, &tokens, pixels, 1, (stage){.kind = STAGE_OUTPUT}, &(output_form){0}, why) &&
+                       weights_are_intact(engine_weights(running), why) &&
+                       (tokens.finite || fail(why, "the embedding is not finite; check the weights")) &&
+                       draw(path, &tokens, pixels, why);
     tower_job_close(job);
     return drawn;
 }

@@ -148,10 +148,12 @@ void json_add_name(cJSON *object, const char *key, const char *name) {
 }
 
 char *json_get_name(const cJSON *object, const char *key) {
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+    if (!text || !strstr(text, "\ufffd")) return copy_text(text);
     char hex_key[64];
-    stpcpy(mempcpy(hex_key, key, strnlen(key, sizeof hex_key - sizeof "_hex")), "_hex");
+    snprintf(hex_key, sizeof hex_key, "%s_hex", key);
     const char *hex = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, hex_key));
-    if (!hex) return copy_text(cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key)));
+    if (!hex) return copy_text(text);
     const size_t size = strlen(hex) / 2;
     char *name = allocate(size + 1);
     for (size_t at = 0; at < size; at++) name[at] = (char)strtol((char[]){hex[2 * at], hex[2 * at + 1], 0}, NULL, 16);

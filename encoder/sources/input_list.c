@@ -22,7 +22,7 @@ void input_list_add(input_list *self, const input *item) {
     const char *name = item->name ? item->name : "";
     const stored_input record = {item->position, (int)strlen(item->path), (int)strlen(name), item->occurrence,
                                  item->kind,     item->admitted,          item->replaces};
-    char *text = format_text("%s%s%s", item->path, name, item->error ? item->error : "");
+    char *text = JOIN_TEXTS(item->path, name, item->error ? item->error : "");
     map_put(self->entries, key_of(item->position).text, &record, text);
     free(text);
     self->count++;

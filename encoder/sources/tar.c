@@ -1,10 +1,10 @@
-// libarchive parses the archive, and zlib feeds it: libarchive's own gzip filter does not check the checksum.
 #include "encoder/sources/tar.h"
 
 #include "base/allocate.h"
 #include "base/library.h"
 #include "base/paths.h"
 #include "encoder/image/image.h"
+#include "encoder/sources/unpacker.h"
 
 #include <fnmatch.h>
 
@@ -16,12 +16,8 @@ bool tar_has_extension(const char *name) {
 #if __has_include(<archive.h>)
 #include <archive.h>
 #include <archive_entry.h>
-#include <fcntl.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
-#include <zlib.h>
 
 // clang-format off
 #define FUNCTIONS(X) \
@@ -45,8 +41,7 @@ enum {
 
 struct tar {
     struct archive *reader;
-    gzFile file;
-    int64_t file_bytes;
+    unpacker *file;
     int64_t position;   // in the unpacked archive
     int64_t zeros_from; // all that has been read from here on is zeros
     size_t read_bytes;
@@ -60,8 +55,8 @@ struct tar {
 static la_ssize_t read_block(struct archive *reader, void *context, const void **block) {
     (void)reader;
     tar *self = context;
-    const int count = gzread(self->file, self->buffer, self->read_bytes);
-    int used = count;
+    const long count = unpacker_read(self->file, self->buffer, self->read_bytes);
+    long used = count;
     while (used > 0 && self->buffer[used - 1] == 0) used--;
     if (used > 0) self->zeros_from = self->position + used;
     self->position += MAX(count, 0);
@@ -74,19 +69,14 @@ static la_ssize_t read_block(struct archive *reader, void *context, const void *
 static la_int64_t skip_bytes(struct archive *reader, void *context, la_int64_t count) {
     (void)reader;
     tar *self = context;
-    count = MIN(count, self->file_bytes - self->position);
-    if (count <= 0 || !gzdirect(self->file) || gzseek(self->file, count, SEEK_CUR) < 0) return 0;
-    self->position += count;
-    return count;
+    const int64_t skipped = unpacker_skip(self->file, count);
+    self->position += skipped;
+    return skipped;
 }
 
 static bool fail_as_damaged(const tar *self, failure *why) {
-    int status;
-    const char *cause = gzerror(self->file, &status);
-    if (status == Z_OK)
-        cause = api.archive_error_string(self->reader);
-    else if (strchr(cause, ' '))
-        cause = strchr(cause, ' ') + 1; // past the descriptor's number
+    const char *cause = unpacker_error(self->file);
+    if (!cause) cause = api.archive_error_string(self->reader);
     return fail(why, "the archive is cut, damaged or not a tar file (%s); fetch it again",
                 cause ? cause : "it stops short");
 }
@@ -94,7 +84,7 @@ static bool fail_as_damaged(const tar *self, failure *why) {
 // A gzip stream that is cut has lost its checksum, so nothing vouches for the rest.
 static tar_step stop_short(const tar *self, failure *why) {
     fail_as_damaged(self, why);
-    return gzdirect(self->file) && self->ran_out ? TAR_CUT : TAR_DAMAGED;
+    return !unpacker_is_compressed(self->file) && self->ran_out ? TAR_CUT : TAR_DAMAGED;
 }
 
 static bool is_padding(int64_t members_end, int64_t end) {
@@ -109,9 +99,7 @@ static tar_step check_end(tar *self, failure *why) {
     const int64_t too_far = members_end + END_MARKER_BYTES + LARGEST_RECORD_BYTES;
     self->read_bytes = LARGE_READ;
     for (const void *block; self->position < too_far && read_block(NULL, self, &block) > 0;) continue;
-    int status;
-    gzerror(self->file, &status);
-    if (status != Z_OK || self->position == members_end) return stop_short(self, why);
+    if (unpacker_error(self->file) || self->position == members_end) return stop_short(self, why);
     why->text[0] = '\0';
     if (self->zeros_from > members_end)
         fail(why, "the archive goes on after a run of zeros: it has a hole, or several were joined; fetch it again");
@@ -123,15 +111,8 @@ static tar_step check_end(tar *self, failure *why) {
 static void load(void) { library_load("libarchive.so.13", FUNCTIONS(LIBRARY_NAME), &api, &load_failure); }
 
 static bool open_file(tar *self, const char *path, failure *why) {
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (descriptor < 0) return fail(why, "%m");
-    struct stat status;
-    if (fstat(descriptor, &status) || !S_ISREG(status.st_mode)) {
-        close(descriptor);
-        return fail(why, "an archive is checked before it is used, so it must be a regular file");
-    }
-    self->file = allocated(gzdopen(descriptor, "r"));
-    self->file_bytes = status.st_size;
+    self->file = unpacker_open(path, why);
+    if (!self->file) return false;
     self->read_bytes = SMALL_READ;
     self->reader = allocated(api.archive_read_new());
     api.archive_read_support_format_tar(self->reader);
@@ -155,7 +136,7 @@ tar *tar_open(const char *path, failure *why) {
 void tar_close(tar *self) {
     if (!self) return;
     if (self->reader) api.archive_read_free(self->reader);
-    if (self->file) gzclose(self->file);
+    unpacker_close(self->file);
     free(self->name);
     free(self);
 }

@@ -39,7 +39,7 @@ typedef struct {
 } folder;
 
 static char *target_of(const folder *self, const char *name) {
-    return format_text("%s/%s%s", self->base.options.path, name, self->extension);
+    return JOIN_TEXTS(self->base.options.path, "/", name, self->extension);
 }
 
 // A run that was killed between a line and its rename left the result under its hidden name.
@@ -95,6 +95,9 @@ static bool may_take_from_other_source(const folder *self) {
 
 static admission judge_listed(folder *self, input *item, const char *target, const struct stat *status,
                               ledger_slot *slot, failure *why) {
+    if (slot->folder.summary && !self->base.options.overwrite &&
+        slot->folder.summary == summary_of_input(item, seal_of(status, 0)))
+        return ADMIT_FINISHED;
     manifest_entry entry = {0};
     if (!ledger_read(self->manifests.entries, slot->line, &entry)) {
         fail(why, "%s could not be read back; run again", self->manifests.own_path);
@@ -375,6 +378,7 @@ static void enter(folder *self, placement *next) {
     else
         ledger_append_failure(entries, item, &slot);
     slot.has_result |= !item->error;
+    slot.folder.summary = 0;
     claim(self, &item->source, &slot, false);
     pthread_mutex_unlock(&self->lock);
     next->line = slot.line;

@@ -66,6 +66,7 @@ static bool survey(folder_manifests *self, char **paths, failure *why) {
 
 static void file_entry(folder_manifests *self, const manifest_entry *entry, ledger_slot *slot) {
     slot->has_result = entry->has_result;
+    slot->folder.summary = summary_of_entry(entry);
     ledger_index(self->entries, entry->name, entry, slot, NULL);
     self->on_entry(self->context, entry);
 }

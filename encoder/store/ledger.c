@@ -228,6 +228,22 @@ bool entry_is_current(const manifest_entry *entry, const input *item) {
     return current;
 }
 
+static uint64_t summary_of(const char *source, stamp seen, uint64_t seal) {
+    return XXH3_64bits_withSeed(source, strlen(source), XXH3_64bits_withSeed(&seen, sizeof seen, seal));
+}
+
+uint64_t summary_of_entry(const manifest_entry *entry) {
+    return entry->failed || entry->member ? 0 : summary_of(entry->source, entry->seen, entry->seal);
+}
+
+uint64_t summary_of_input(input *item, uint64_t seal) {
+    if (item->kind != INPUT_IMAGE || !input_stamp(item)) return 0;
+    char *source = input_source(item);
+    const uint64_t summary = summary_of(source, item->seen, seal);
+    free(source);
+    return summary;
+}
+
 typedef struct {
     ledger *entries;
     const input *archive;

@@ -25,6 +25,7 @@
 typedef struct ledger ledger;
 
 typedef struct {
+    uint64_t summary;  // see summary_of_entry
     uint64_t claimant; // a hash of the source of the input that has the name in this run
     bool busy;         // that input has been admitted and not yet entered
 } folder_slot;
@@ -95,6 +96,11 @@ typedef enum {
 source_state source_compare(const manifest_entry *entry, input *item);
 // Whether the entry of a finished input says all that is to be said of it now. Otherwise append an amended one.
 bool entry_is_current(const manifest_entry *entry, const input *item);
+
+// A shortcut past reading an image's entry again: the two are equal only if its file is sealed, its source is the same
+// and its entry is current. Both may be 0, which equals nothing.
+uint64_t summary_of_entry(const manifest_entry *entry);
+uint64_t summary_of_input(input *item, uint64_t seal);
 
 // How a store takes part in ledger_admit_archive. The input is what reading the member would give, less its bytes.
 typedef struct {

@@ -16,8 +16,11 @@
 
 static const char header_opening[] = "{\"glmvis\":\"manifest\"";
 
+// A line is asked for twenty keys, and the first letter rules out most of its own.
 static const cJSON *field(const cJSON *object, const char *key) {
-    return cJSON_GetObjectItemCaseSensitive(object, key);
+    const cJSON *next = object ? object->child : NULL;
+    while (next && !(next->string && *next->string == *key && !strcmp(next->string, key))) next = next->next;
+    return next;
 }
 
 static const char *text_field(const cJSON *object, const char *key) {

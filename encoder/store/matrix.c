@@ -61,9 +61,7 @@ static char *take_key(matrix *self, input *item, ledger_slot *slot) {
     return key;
 }
 
-static char *trace_key(uint64_t trace, long offset) {
-    return format_text("%s%s", key_of(trace).text, key_of(offset).text);
-}
+static char *trace_key(uint64_t trace, long offset) { return JOIN_TEXTS(key_of(trace).text, key_of(offset).text); }
 
 static void gather_traces(matrix *self) {
     self->traces = map_open(sizeof(uint64_t), MAP_MEMORY_BYTES);
@@ -78,10 +76,8 @@ static void gather_traces(matrix *self) {
 }
 
 // Looks for the rows of a source that has moved to where `item` is, and takes them from their key.
-static bool take_moved(matrix *self, input *item, ledger_slot *slot, manifest_entry *entry) {
-    if (!self->had_results || !input_stamp(item)) return false;
-    if (!self->traces) gather_traces(self);
-    const uint64_t wanted = matrix_trace(item->name, item->seen);
+static bool take_moved_as(matrix *self, const char *name, input *item, ledger_slot *slot, manifest_entry *entry) {
+    const uint64_t wanted = matrix_trace(name, item->seen);
     map_seek(self->traces, key_of(wanted).text);
     uint64_t trace;
     for (const char *key; (key = map_next(self->traces, &trace)) && trace == wanted; manifest_entry_free(entry)) {
@@ -96,6 +92,17 @@ static bool take_moved(matrix *self, input *item, ledger_slot *slot, manifest_en
         return true;
     }
     return false;
+}
+
+static bool take_moved(matrix *self, input *item, ledger_slot *slot, manifest_entry *entry) {
+    if (!self->had_results || !input_stamp(item)) return false;
+    if (!self->traces) gather_traces(self);
+    // It may have been entered under its full name, as release 0.1.0 did when a name came twice.
+    char *full_name = contained_name(item->path);
+    const bool taken =
+        take_moved_as(self, item->name, item, slot, entry) || take_moved_as(self, full_name, item, slot, entry);
+    free(full_name);
+    return taken;
 }
 
 static void claim(matrix *self, const char *key, const input *item, ledger_slot *slot, const char *path) {

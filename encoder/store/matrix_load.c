@@ -26,10 +26,7 @@ char *matrix_identity(matrix *self, const char *source, const char *member, uint
     if (stream_checksum) return copy_text(key_of(stream_checksum).text);
     const char *name = basename(source);
     const char *folder = real_folder(self, source, name > source ? name - source - 1 : 0);
-    char *identity = allocate(strlen(folder) + strlen(name) + (member ? strlen(member) : 0) + sizeof "//");
-    char *end = stpcpy(stpcpy(stpcpy(identity, folder), "/"), name);
-    if (member) stpcpy(stpcpy(end, "/"), member);
-    return identity;
+    return member ? JOIN_TEXTS(folder, "/", name, "/", member) : JOIN_TEXTS(folder, "/", name);
 }
 
 // No identity has two slashes in a row.
@@ -123,7 +120,8 @@ static ledger_slot slot_of(const loading *state, const manifest_entry *entry) {
         slot.matrix.rows = 0;
         return slot;
     }
-    slot.has_result = !state->described || is_whole_in(self, &slot, IN_PENDING) || is_whole_in(self, &slot, IN_MATRIX);
+    // Rows that lie in both files count as published, or the published ones would seem to have lost their line.
+    slot.has_result = !state->described || is_whole_in(self, &slot, IN_MATRIX) || is_whole_in(self, &slot, IN_PENDING);
     return slot;
 }
 

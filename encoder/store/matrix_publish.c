@@ -17,10 +17,10 @@ typedef struct {
     matrix *target;
     sorted_map *order; // the slots that stay, with their paths
     description whole;
-    int64_t new_rows; // that were not published before
-    size_t unvouched; // recovered results whose settings are not known
-    bool any_failed;
-    bool lies_in[ROW_FILES]; // every row lies in that file where it belongs
+    int64_t new_rows;             // that were not published before
+    size_t unvouched;             // recovered results whose settings are not known
+    bool any_failed, any_encoded; // the second by this run or an earlier one
+    bool lies_in[ROW_FILES];      // every row lies in that file where it belongs
 } publication;
 
 // The order
@@ -45,6 +45,7 @@ static void put_in_order(publication *self, bool prune, store_report *report) {
         report->kept += slot.has_result && !slot.position;
         report->lost += !slot.has_result && !slot.position && slot.matrix.rows;
         self->unvouched += is_unvouched;
+        self->any_encoded |= slot.has_result && !slot.matrix.recovered;
         self->any_failed |= !slot.has_result && slot.position;
         char *place = order_key(&slot);
         map_put(self->order, place, &slot, path);
@@ -404,7 +405,7 @@ static bool publish(publication *self, bool prune, store_report *report, failure
     put_in_order(self, prune, report);
     measure(self);
     // Nothing is replaced by a matrix that holds nothing because every input failed.
-    if (target->is_replacing ? !self->new_rows : self->any_failed && !self->whole.rows) {
+    if (target->is_replacing ? !self->any_encoded : self->any_failed && !self->whole.rows) {
         report->kept = report->pruned = 0;
         return true;
     }

@@ -138,6 +138,15 @@ test_bad_files_are_named() {
     sed 's/"format_version":1/"format_version":2/' a.json >later.json && refused later.json 'later release'
 }
 
+test_a_pipe_may_bring_more_than_an_image_may_have() {
+    local shape="(524289, 1024)" # a row past 2 GiB
+    printf "\x93NUMPY\x01\x00v\x00%-117s\n" "{'descr': '<f4', 'fortran_order': False, 'shape': $shape, }" >large.npy
+    truncate -s +$((524289 * 4096)) large.npy
+    head -c 4096 /dev/zero >small.f32
+    expect 1 "$GLMVIS" compare - small.f32 < <(cat large.npy)
+    contains stdout 'the shapes differ: [524289, 1024] against'
+}
+
 test_json_lines_pair_up_in_order() {
     results
     cat a.json a.json >two.jsonl

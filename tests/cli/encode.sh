@@ -106,6 +106,105 @@ test_no_input_is_overwritten() {
     contains stderr 'is an input'
 }
 
+test_no_file_of_a_store_or_of_the_weights_is_overwritten() {
+    pictures in/sub 2
+    patches in -o kept/out
+    patches in -o kept/all.npy
+    mkdir kept/weights
+    ln -s "$WEIGHTS"/*.safetensors kept/weights
+    cp "$WEIGHTS/config.json" kept/weights
+    ln -s kept/out/manifest.jsonl link.jsonl
+    cp -r kept before
+    local file
+    for file in kept/out/{manifest.jsonl,manifest.0-of-2.jsonl,sub/101.png.npy} kept/all.npy.{manifest.jsonl,index.npy} link.jsonl; do
+        expect 2 patches in/sub/100.png -o "$file"
+        contains stderr 'belongs to the results of an earlier run'
+    done
+    for file in config.json preprocessor_config.json model.safetensors.index.json; do
+        expect 2 embed -m kept/weights in/sub/100.png -o "kept/weights/$file"
+        expect 2 embed -m kept/weights/model.safetensors in/sub/100.png -o "kept/weights/$file"
+    done
+    diff -r --no-dereference before kept
+    patches in/sub/100.png -o kept/out/mine.npy
+}
+
+test_formats_that_glmvis_lacks_are_refused() {
+    pictures in 1
+    local extension
+    for extension in parquet pt npz h5 csv PKL tar.gz; do
+        expect 2 patches in -o "x.$extension"
+        contains stderr 'It writes .npy, .safetensors'
+    done
+    equal "$(files .)" 'in/100.png stderr stdout'
+    patches in -o x.zarr/
+    patches in -o x.zarr
+    patches in -o run.v2
+    [[ -e x.zarr/100.png.npy && -e run.v2/100.png.npy ]]
+}
+
+test_an_image_too_large_for_the_device_fails_alone() {
+    pictures in 3
+    need_memory_limits
+    # It needs 12 GB.
+    echo 'P6 9520 9520 255' >in/101.png
+    truncate -s +$((9520 * 9520 * 3)) in/101.png
+    (ulimit -v 5000000 && OMP_NUM_THREADS=2 expect 1 embed in --device cpu --pool mean --max-tokens 120000 -o all.npy)
+    contains stderr 'in/101.png: out of memory'
+    equal "$(xargs <all.npy.paths.txt)" 'in/100.png in/102.png'
+}
+
+test_too_little_memory_ends_the_run() {
+    need_memory_limits
+    picture a.png 28 28
+    local limit status
+    for limit in $(seq 400000 100000 1200000); do
+        status=0
+        (ulimit -v "$limit" && OMP_NUM_THREADS=2 timeout -k 1 60 "$GLMVIS" encode -m "$WEIGHTS" --device cpu a.png -o a.npy) || status=$?
+        ((status <= 2)) || fail "status $status under ulimit -v $limit"
+    done
+}
+
+# spoil_weights_between_two_requests COMMAND...: the second answer is the first again, or there is none.
+spoil_weights_between_two_requests() {
+    local first second=
+    rm -rf copy questions answers
+    cp -r "$WEIGHTS" copy
+    mkfifo questions answers
+    embed -m copy --device cpu --pool mean --files-from - <questions >answers 2>stderr &
+    exec 3>questions 4<answers
+    echo a.png >&3
+    read -r -t 120 first <&4
+    "$@"
+    echo a.png >&3
+    read -r -t 120 second <&4 || true
+    exec 3>&- 4<&-
+    status=0
+    wait $! || status=$?
+    [[ -z $second || $second == "$first" ]] || fail 'other values came under the same fingerprint'
+}
+
+overwrite_keeping_times() {
+    touch -r "$2" was
+    dd if="$1" of="$2" bs=4M conv=notrunc status=none
+    touch -r was "$2"
+}
+
+test_weights_that_change_during_a_run_stop_it() {
+    picture a.png 28 28
+    local status other
+    other=$(stand_in 1 1)/model.safetensors
+    spoil_weights_between_two_requests truncate -s 1000 copy/model.safetensors
+    equal "$status" 2
+    contains stderr 'copy/model.safetensors: it changed while it was being read'
+    spoil_weights_between_two_requests cp "$other" copy
+    equal "$status" 2
+    spoil_weights_between_two_requests overwrite_keeping_times "$other" copy/model.safetensors
+    equal "$status" 2
+    contains stderr 'the weights changed'
+    spoil_weights_between_two_requests rm copy/model.safetensors
+    equal "$status" 0
+}
+
 test_16_bit_values_are_not_named_f32() {
     picture a.png 28 28
     expect 2 patches a.png --dtype f16 -o a.f32
@@ -115,8 +214,10 @@ test_16_bit_values_are_not_named_f32() {
 
 test_what_cannot_be_stored_is_refused() {
     pictures in 2
-    expect 2 patches in -o all.npy
+    expect 2 patches in -f raw
     contains stderr '--pool mean'
+    expect 2 patches in -o all.jsonl --prune
+    contains stderr 'a folder or a matrix'
     expect 2 embed in --pool mean -f npy
     expect 2 patches in/100.png -o no/such/folder.npy
     contains stderr 'make its folder first'

@@ -43,3 +43,17 @@ need_tar() {
     tar -cf empty.tar -T /dev/null
     if grep -q libarchive < <(patches empty.tar 2>&1 || true); then skip 'libarchive is not installed'; fi
 }
+
+# A sanitizer takes terabytes of addresses.
+need_memory_limits() {
+    (ulimit -v 5000000 && "$GLMVIS" --version) &>/dev/null || skip 'this build cannot run under ulimit -v'
+}
+
+# zero FILE [OFFSET [COUNT]]: as a power cut does, leaving the size and the time as they were.
+zero() {
+    touch -r "$1" .times
+    sleep 0.02 # past the tick of the clock that files get their times from
+    head -c "${3:-$(($(size "$1") - ${2:-0}))}" /dev/zero | dd of="$1" oflag=seek_bytes seek="${2:-0}" conv=notrunc status=none
+    touch -r .times "$1"
+    rm .times
+}

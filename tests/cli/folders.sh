@@ -20,12 +20,119 @@ test_two_inputs_never_share_an_output() {
     touch -r train/0.png test/0.png
     expect 2 patches train test -o out
     contains stderr 'test/0.png: its output out/0.png.npy is also that of train/0.png'
+    contains stderr --full-names
     [[ ! -e out ]]
     expect 0 patches train ./train/ -o out
     contains stderr '1 encoded'
     expect 2 patches test -o out
     contains stderr 'is the result of'
     patches train/0.png -f npy | cmp - out/0.png.npy
+}
+
+test_a_result_outlives_its_source_and_keeps_its_name() {
+    picture train/0.png 28 28
+    picture test/0.png 28 28 1
+    touch -r train/0.png test/0.png
+    patches train -o out
+    cp out/0.png.npy first
+    rm -r train
+    expect 2 patches test -o out
+    contains stderr "is the result of $PWD/train/0.png; add --full-names"
+    expect 1 patches --files-from <(echo "../${PWD##*/}/../0.png") -o out
+    cmp first out/0.png.npy
+    patches - -o out <test/0.png
+    picture other.png 28 28 2
+    expect 1 patches - -o out <other.png
+    cmp out/stdin.npy <(patches test/0.png -f npy)
+    patches test -o out --prune
+    equal "$(files out)" '0.png.npy manifest.jsonl'
+    cmp out/0.png.npy <(patches test/0.png -f npy)
+}
+
+test_full_names_let_inputs_share_a_folder() {
+    need_tar
+    picture train/0.png 28 28
+    picture test/0.png 28 28 1
+    tar -C train -cf 00017.tar 0.png
+    tar -C test -cf 00018.tar 0.png
+    expect 1 patches 00017.tar 00018.tar -o plain
+    contains stderr --full-names
+    patches train ./test/ 00017.tar 00018.tar -o out --full-names
+    equal "$(files out)" '00017.tar/0.png.npy 00018.tar/0.png.npy manifest.jsonl test/0.png.npy train/0.png.npy'
+    cmp out/00018.tar/0.png.npy out/test/0.png.npy
+}
+
+test_prune_removes_what_is_not_named_unless_an_input_is_missing() {
+    pictures in/sub 2
+    picture in/a.png 28 28
+    patches in -o out
+    echo mine >out/mine.npy
+    mv in/sub away
+    ln -s nowhere in/sub
+    expect 1 patches in -o out --prune
+    contains stderr 'nothing was pruned'
+    rm in/sub
+    expect 1 patches in typo -o out --prune
+    expect 1 patches in --files-from <(echo typo.png) -o out --prune
+    equal "$(files out)" 'a.png.npy manifest.jsonl mine.npy sub/100.png.npy sub/101.png.npy'
+    expect 0 patches in -o out --prune
+    contains stderr 'removed 2 earlier results'
+    equal "$(echo out/*) $(wc -l <out/manifest.jsonl)" 'out/a.png.npy out/manifest.jsonl out/mine.npy 2'
+}
+
+test_overwrite_removes_nothing_until_it_has_a_result() {
+    pictures in 2
+    patches in -o out
+    chmod 600 out/*
+    cp -r out before
+    echo missing.png >list
+    echo 'not an image' | tee bad.png >bad.tar
+    expect 1 patches --files-from list -o out --dtype f16 --overwrite
+    expect 2 patches --files-from - -o out --dtype f16 --overwrite
+    expect 1 patches bad.png bad.tar -o out --dtype f16 --overwrite
+    (ulimit -f 4 && expect 2 patches in -o out --dtype f16 --overwrite)
+    diff -r before out
+    patches in -o out --dtype f16 --overwrite
+    contains out/100.png.npy "'<f2'"
+    equal "$(stat -c %a out/* | sort -u)" 600
+}
+
+test_a_name_that_cannot_be_stored_fails_alone() {
+    need_tar
+    pictures in 5
+    local long
+    long=$(printf 'd%.0s' {1..300})
+    tar -C in -cf a.tar --transform "s,^101,$long/101,;s,^102,100.png.npy/102,;s,^103,manifest.jsonl/103," 10{0..4}.png
+    expect 1 patches a.tar -o out
+    contains stderr '2 encoded, 0 already finished, 3 failed'
+    contains stderr 'File name too long'
+    expect 1 patches a.tar -o out
+    contains stderr '0 encoded, 2 already finished, 3 failed'
+    cmp out/104.png.npy <(patches in/104.png -f npy)
+}
+
+test_a_live_list_is_answered_in_order_once_each_file_is_in_place() {
+    need jq
+    need_tar
+    pictures in 3
+    picture large.png 900 900
+    tar -C in -cf a.tar 100.png 101.png
+    local path answer
+    mkfifo questions answers
+    patches --files-from - -o out <questions >answers &
+    local process=$!
+    exec 3>questions 4<answers
+    for path in in/100.png in/100.png large.png; do
+        echo "$path" >&3
+        read -r -t 120 answer <&4
+        cmp "$(jq -r .output <<<"$answer")" <(patches "$path" -f npy)
+    done
+    picture large.png 930 900
+    printf '%s\n' large.png missing.png in/100.png a.tar in/102.png in/102.png >&3
+    exec 3>&-
+    equal "$(jq -r '[.path, .shape[0] // .images // "error"] | join(":")' <&4 | xargs)" \
+        'large.png:4488 missing.png:error in/100.png:4 a.tar:2 in/102.png:12 in/102.png:12'
+    expect 1 wait "$process"
 }
 
 test_a_second_run_redoes_only_what_failed_or_changed() {
@@ -50,14 +157,15 @@ test_a_second_run_redoes_only_what_failed_or_changed() {
     contains stderr '7 encoded'
 }
 
-test_a_result_goes_when_its_image_turns_bad_but_not_when_it_is_away() {
+test_a_result_stays_when_its_image_turns_bad_or_is_away() {
     pictures in 2
     printf 'in/%d.png\n' 100 101 >list
     patches --files-from list -o out
     echo 'not an image' >in/100.png
     mv in/101.png away.png
     expect 1 patches --files-from list -o out
-    equal "$(files out)" 'in/101.png.npy manifest.jsonl'
+    equal "$(files out)" 'in/100.png.npy in/101.png.npy manifest.jsonl'
+    contains out/manifest.jsonl '{"name":"in/100.png","outcome":"failed"'
     mv away.png in/101.png
     expect 1 patches --files-from list -o out
     contains stderr '0 encoded, 1 already finished, 1 failed'
@@ -91,6 +199,14 @@ test_files_that_glmvis_did_not_write_are_never_replaced() {
     expect 2 patches in -o other --overwrite
     contains stderr 'not a manifest that glmvis wrote'
     equal "$(cat out/100.png.npy other/manifest.jsonl)" $'mine\nmine'
+    # Nor one that looks like a result, in a folder whose manifest has lost its end.
+    picture a.png 20 25 1
+    patches a.png -o used
+    patches a.png -f npy | tee mine.npy >used/100.png.npy
+    truncate -s -10 used/manifest.jsonl
+    expect 1 patches in -o used
+    contains stderr 'used/100.png.npy is in the way'
+    cmp mine.npy used/100.png.npy
 }
 
 # This manifest is as version 1 wrote it, and must go on working. Never update it.
@@ -98,7 +214,7 @@ test_a_folder_of_format_version_1_resumes() {
     picture in/a.png 28 28
     touch -d @1700000000.5 in/a.png
     mkdir out
-    head -c 18944 /dev/zero >out/a.png.npy
+    patches in/a.png -o out/a.png.npy
     cat >out/manifest.jsonl <<'END'
 {"glmvis":"manifest","format":"npy","format_version":1,"stage":"patches","dtype":"f32","pool":"none","normalize":false,"streams":0,"min_tokens":1,"max_tokens":8000,"background":"auto"}
 {"name":"a.png","outcome":"done","path":"in/a.png","width":28,"height":28,"grid_thw":[1,2,2],"shape":[4,1176],"source":"/moved/in/a.png","source_bytes":2365,"modified_ns":"1700000000500000000","written_ns":"1700000001000000000","bytes":18944}
@@ -166,6 +282,31 @@ test_shards_share_a_folder() {
     patches in -o whole --dtype f16 --overwrite
     same_results whole out
     equal "$(echo out/manifest*)" 'out/manifest.0-of-2.jsonl out/manifest.1-of-2.jsonl'
+}
+
+test_each_name_has_one_line_after_resharding() {
+    pictures in 6
+    echo 'not an image' >in/101.png
+    local i
+    for i in 0 1; do patches in -o out --shard "$i/2" || true; done
+    grep -q '"failed"' out/manifest*
+    picture in/101.png 28 28
+    for i in 0 1 2; do patches in -o out --shard "$i/3"; done
+    equal "$(echo out/manifest*)" "$(echo out/manifest.{0,1,2}-of-3.jsonl)"
+    equal "$(cat out/manifest* | grep -o '"outcome":"[a-z]*"' | uniq -c | xargs)" '6 outcome:done'
+}
+
+test_a_result_in_another_precision_than_the_folders_counts_as_finished() {
+    pictures in 1
+    embed in -o out
+    local own other=half
+    own=$(grep -o '"precision":"[a-z]*"' out/manifest.jsonl)
+    [[ $own == *exact* ]] || other=exact
+    sed -i "2s/\"source\"/\"precision\":\"$other\",&/" out/manifest.jsonl
+    mv in moved
+    expect 0 embed moved -o out
+    contains stderr '0 encoded, 1 already finished'
+    contains out/manifest.jsonl "\"precision\":\"$other\""
 }
 
 test_the_recipes_for_many_gpus_cover_every_image() {

@@ -17,6 +17,39 @@ test_a_folder_is_walked_in_order_without_what_is_hidden() {
     contains stderr 'in/dangling.png: No such file'
 }
 
+test_a_web_of_links_gives_each_image_once() {
+    local i j
+    for i in {0..10}; do
+        picture "web/$i/x.png" 28 28
+        for j in {0..10}; do ln -s "../$j" "web/$i/to-$j"; done
+    done
+    mkdir in
+    ln -s ../web/0 in/entrance
+    expect 0 "$GLMVIS" info web
+    contains stdout '11 inputs'
+    contains stderr 'links passed over'
+    expect 0 "$GLMVIS" info in
+    contains stdout '11 inputs'
+    patches web -o out
+    cp -a web/. out
+    expect 0 "$GLMVIS" compare out out
+    contains stdout '11 passed'
+}
+
+test_a_pipe_or_a_bad_line_fails_alone() {
+    picture a.png 28 28
+    mkfifo pipe.png pipe.tar pipe.mp4
+    { printf '%s\n' pipe.* /dev/zero "$(printf 'x%.0s' {1..5000})" && echo a.png; } >list
+    expect 1 patches --files-from list
+    contains stderr '1 encoded, 0 already finished, 5 failed'
+    expect 1 patches --files-from - < <(printf 'a\0b\n' && cat list)
+    equal "$(grep -c '"error"' stdout) $(wc -l <stdout)" '6 7'
+    contains stdout 'too long'
+    contains stdout 'add -0'
+    expect 1 patches pipe.png a.png
+    equal "$(paths stdout)" a.png
+}
+
 test_finding_no_image_is_an_error() {
     mkdir in
     touch in/clip.mp4 in/000.tar list
@@ -90,7 +123,7 @@ test_a_member_cannot_leave_the_output_folder_or_share_a_name() {
     tar -C in -Prf a.tar --transform 's,101,up,' 101.png link.png
     expect 1 patches a.tar -o deep/out
     equal "$(files deep)" 'out/abs/b.png.npy out/manifest.jsonl out/up.png.npy'
-    contains stderr 'is also that of an earlier input'
+    contains stderr 'is also that of a.tar/up.png'
     contains stderr 'a.tar/link.png: it is a link'
     patches in/100.png -f npy | cmp - deep/out/up.png.npy
 }
@@ -112,6 +145,68 @@ test_a_cut_tar_gives_its_whole_members_and_fails() {
     cp in/100.png fake.tar
     expect 1 patches fake.tar
     contains stderr 'not a tar file'
+}
+
+# refused_whole ARCHIVE CAUSE
+refused_whole() {
+    expect 1 patches "$1" good.png -o "from-$1/"
+    contains stderr "$2"
+    equal "$(files "from-$1")" 'good.png.npy manifest.jsonl'
+    equal "$(grep -c '"done"' "from-$1/manifest.jsonl")" 1
+}
+
+test_nothing_is_taken_from_a_damaged_archive() {
+    need_tar
+    pictures in 12
+    picture good.png 28 28
+    tar -C in -cf whole.tar .
+    cp whole.tar tail.tar
+    zero tail.tar 20000
+    refused_whole tail.tar 'ends in a long run of zeros'
+    cp whole.tar hole.tar
+    zero hole.tar 10000 15000
+    refused_whole hole.tar 'goes on after a run of zeros'
+    gzip <tail.tar >tail.tgz
+    refused_whole tail.tgz 'ends in a long run of zeros'
+    gzip <whole.tar >checksum.tgz
+    zero checksum.tgz $(($(size checksum.tgz) - 8)) 4
+    refused_whole checksum.tgz 'incorrect data check'
+    gzip <whole.tar | head -c -4 >cut.tgz
+    refused_whole cut.tgz 'it stops short'
+    { head -c 9000 whole.tar | gzip && tail -c +9001 whole.tar | gzip; } >parts.tgz
+    expect 0 "$GLMVIS" info parts.tgz
+    contains stdout '12 inputs'
+    local blocks
+    for blocks in 1 20 64 2048; do
+        tar -C in -b "$blocks" -czf padded.tgz .
+        expect 0 "$GLMVIS" info padded.tgz
+    done
+}
+
+test_a_finished_archive_is_not_read_again() {
+    need_tar
+    pictures in 6
+    tar -C in -cf a.tar .
+    cp -p a.tar whole.tar
+    local output shard
+    for output in out all.npy; do
+        for shard in 0/1 0/2; do
+            cp -p whole.tar a.tar
+            patches a.tar -o "$output" --shard "$shard"
+            zero a.tar
+            expect 0 patches a.tar -o "$output" --shard "$shard" --prune
+            contains stderr ' 0 encoded, '
+            lacks stderr removed
+        done
+    done
+    cp -p whole.tar a.tar
+    patches a.tar -o out
+    rm out/103.png.npy
+    expect 0 patches a.tar -o out
+    contains stderr '1 encoded, 5 already finished'
+    touch a.tar
+    expect 0 patches a.tar -o out
+    contains stderr '6 encoded'
 }
 
 run_tests "$@"

@@ -1,6 +1,7 @@
-// Any bytes as a list of paths. The first byte chooses the separator.
+// Any bytes as a list of paths. The first byte chooses the separator, and whether the list is live.
 #include "encoder/sources/file_list.h"
-#include "encoder/sources/input.h"
+#include "base/paths.h"
+#include "encoder/formats/record.h"
 
 #include <locale.h>
 #include <stdlib.h>
@@ -26,9 +27,13 @@ static void check_path(const char *path, bool nul_separated) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (size < 2) return 0;
     setlocale(LC_CTYPE, "C.UTF-8");
-    file_list list = {
-        .stream = fmemopen((void *)(bytes + 1), size - 1, "r"), .name = "list", .nul_separated = *bytes & 1};
-    for (failure why; file_list_next(&list, &why) == LIST_PATH;) check_path(list.path, list.nul_separated);
+    file_list list = {.stream = fmemopen((void *)(bytes + 1), size - 1, "r"),
+                      .name = "list",
+                      .nul_separated = *bytes & 1,
+                      .is_live = *bytes & 2};
+    failure why;
+    for (list_step step; (step = file_list_next(&list, &why)) == LIST_PATH || step == LIST_BAD_ENTRY;)
+        if (step == LIST_PATH) check_path(list.path, list.nul_separated);
     fclose(list.stream);
     return 0;
 }

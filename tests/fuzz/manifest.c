@@ -1,4 +1,4 @@
-// Any bytes as a manifest: it is vetted, opened, searched, added to and compacted, as in a run that resumes.
+// Any bytes as a manifest: it is surveyed, loaded, searched, added to and compacted, as in a run that resumes.
 #include "base/allocate.h"
 #include "encoder/store/ledger.h"
 
@@ -8,36 +8,58 @@
 static const settings how = {.stop.kind = STAGE_OUTPUT};
 static const input added = {.path = "in/added.jpg", .name = "added.jpg"};
 
-// Every name in the file must be found, and must stay inside the output folder.
-static void check_entries(manifest *opened, const char *path) {
-    manifest_reader reader;
+// Every name in the file must stay inside the output folder, and every entry must survive being amended.
+static void file_entry(void *entries, const manifest_entry *entry) {
+    char *padded = format_text("/%s/", entry->name);
+    if (strstr(padded, "/../") || strstr(padded, "//")) abort();
+    free(padded);
+    manifest_entry_sampled_alike(entry, &how, &(failure){{0}});
+    manifest_entry copy;
+    char *amended = json_line(manifest_line_amended(entry, &added, NULL));
+    if (!manifest_entry_parse(&copy, amended, (line_place){0, (long)strlen(amended)})) abort();
+    manifest_entry_free(&copy);
+    free(amended);
+
+    ledger_slot slot;
+    ledger_get(entries, entry->name, &slot);
+    ledger_index(entries, entry->name, entry, &slot, NULL);
+}
+
+static ledger *load(const char *path, const cJSON *header) {
     failure why;
-    if (!manifest_reader_open(&reader, fopen(path, "r"), path, &why)) abort();
-    for (manifest_entry entry, found; manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
-        char *padded = format_text("/%s/", entry.name);
-        if (strstr(padded, "/../") || strstr(padded, "//")) abort();
-        if (!manifest_find(opened, entry.name, &found) || strcmp(found.name, entry.name) != 0) abort();
-        manifest_entry_sampled_alike(&found, &how, &why);
-        manifest_entry_free(&found), free(padded);
+    ledger *entries = ledger_open(path, header, NULL, &why);
+    if (!entries || !ledger_load(entries, file_entry, entries, &why)) abort();
+    return entries;
+}
+
+// Each key's line must be found. Returns their count.
+static size_t check_entries(ledger *entries) {
+    size_t count = 0;
+    ledger_slot slot;
+    ledger_rewind(entries);
+    for (const char *name, *note; ledger_next(entries, &name, &slot, &note); count++) {
+        manifest_entry found;
+        if (!ledger_read(entries, slot.line, &found) || strcmp(found.name, name) != 0) abort();
+        manifest_entry_free(&found);
     }
-    manifest_reader_close(&reader);
+    return count;
 }
 
 static void resume(const char *path, const cJSON *header) {
     failure why;
-    if (!manifest_vet(path, header, false, NULL, &why)) return;
-    manifest *opened = manifest_open(path, header, &why);
-    if (!opened || !manifest_append(opened, added.name, manifest_line(&added, NULL, "bad", &how), NULL, &why)) abort();
-    check_entries(opened, path);
-    if (!manifest_compact(opened, &why)) abort();
-    manifest_close(opened);
+    if (manifest_survey(path, header, &why) == MANIFEST_UNUSABLE) return;
+    ledger *entries = load(path, header);
+    ledger_slot slot;
+    ledger_get(entries, added.name, &slot);
+    ledger_append(entries, manifest_line(&added, NULL, "bad", &how), &slot);
+    ledger_put(entries, added.name, &slot, NULL);
+    const size_t count = check_entries(entries);
+    if (!ledger_write(entries, &why) || !ledger_compact(entries, &why)) abort();
+    ledger_close(entries);
 
-    manifest_entry entry;
-    opened = manifest_open(path, header, &why);
-    if (!opened || !manifest_adopt(opened, path, (shard){0, 2}, &why) || !manifest_find(opened, added.name, &entry))
-        abort();
-    manifest_entry_free(&entry);
-    manifest_close(opened);
+    entries = load(path, header);
+    if (check_entries(entries) != count || ledger_has_stale_lines(entries)) abort();
+    ledger_close(entries);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

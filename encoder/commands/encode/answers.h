@@ -1,5 +1,5 @@
-// The lines with which a folder answers a live list: one for each path, in the list's order, whatever the order in
-// which the results settle. Any thread may call these. They ignore NULL, and inputs that no list asked for.
+// The lines with which a folder answers a list on standard input: one for each path, in the list's order, whatever the
+// order in which the results settle. Any thread may call these. They ignore NULL, and inputs that no list asked for.
 #pragma once
 #include "encoder/store/store.h"
 

@@ -78,15 +78,13 @@ static void pass_failure(decoding *work, const char *error) {
     hand_over(work, join(work, 0, 0, 0), 0, true, error);
 }
 
-static bool inspect(image_plan *plan, result *item, const pipeline_options *options, failure *why) {
+static bool inspect(image_plan *plan, result *item, const settings *how, failure *why) {
     const contents *file = &item->source.file;
     if (!input_read(&item->source, false, why)) return false;
-    const bool known = image_inspect(plan, file->bytes, file->size, &options->how->image, why);
+    const bool known = image_inspect(plan, file->bytes, file->size, &how->image, why);
     if (!contents_are_intact(file, why) || !known) return false;
-    describe_image(&item->what, item->source.path, plan, options->how);
-    const size_t tokens = described_tokens(&item->what);
-    return !options->motor || tokens <= MAX_BATCH_TOKENS ||
-           fail(why, "it has %zu tokens, and a batch holds at most %d; lower --max-tokens", tokens, MAX_BATCH_TOKENS);
+    describe_image(&item->what, item->source.path, plan, how);
+    return true;
 }
 
 static void decode_image(decoding *work) {
@@ -96,7 +94,7 @@ static void decode_image(decoding *work) {
     contents *file = &item->source.file;
     image_plan plan;
     failure why;
-    if (!inspect(&plan, item, options, &why)) return pass_failure(work, why.text);
+    if (!inspect(&plan, item, how, &why)) return pass_failure(work, why.text);
     const size_t passing_bytes = plan.peak_bytes + file->size;
     const size_t canvas_bytes = (size_t)3 * plan.canvas_width * plan.canvas_height;
     piece *part = join(work, 0, passing_bytes + canvas_bytes, (int)described_tokens(&item->what));

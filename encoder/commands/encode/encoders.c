@@ -166,7 +166,7 @@ static void encode_batches(pipeline *self, failure *why) {
     const int batch_tokens = motor ? tower_backend(work.device)->batch_tokens : PATCHES_BATCH_TOKENS;
     for (;;) {
         take(&work, self, batch_tokens);
-        if (!compute(&work, why) || (motor && !engine_vouch(motor, why))) break;
+        if (!compute(&work, why) || (motor && !weights_are_intact(engine_weights(motor), why))) break;
         deliver(&work, self);
     }
     tower_job_close(work.buffer.job);

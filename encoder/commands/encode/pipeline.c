@@ -132,7 +132,8 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     pipeline *self = &shared;
     self->options = *options;
     self->outcome.counts.started = omp_get_wtime();
-    if (options->sources->is_live && options->target->describe) self->replies = answers_open(options->target);
+    if (options->sources->list.stream == stdin && options->target->describe)
+        self->replies = answers_open(options->target);
     sem_init(&self->ended, 0, 0);
     const struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &catching, NULL);

@@ -54,7 +54,7 @@ typedef struct {
     pthread_mutex_t feed; // held while an input is taken, which may mean waiting for a line
     size_t taken;
     archive_members members; // of the archive that is being read
-    answers *replies;        // NULL unless a folder answers a live list
+    answers *replies;        // NULL unless a folder answers a list
 
     pthread_mutex_t lock; // of what follows
     pthread_cond_t may_join, may_encode, may_write, batch_written;

@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# What release 0.1.0 stored resumes with nothing redone, and takes additions.
+# shellcheck source=tests/cli/encoding.bash
+source "$(dirname "$0")/encoding.bash"
+# shellcheck source=tests/stores/inputs.bash
+source "$ROOT/tests/stores/inputs.bash"
+
+again() { "$GLMVIS" encode -m "$WEIGHTS" "${OLD_OPTIONS[@]}" "$@"; }
+
+# The sources have moved since, unless the manifests are told otherwise.
+unpack() {
+    need_tar
+    old_inputs
+    tar -xzf "$ROOT/tests/stores/0.1.0.tar.gz"
+    picture new/new.png 28 28 10
+}
+
+tell_of_no_move() { sed -i "s,/srv/example,$PWD," ./*.jsonl ./*/*.jsonl; }
+
+check_folders() {
+    cp -r folder before
+    expect 1 again in one.tar -o folder
+    contains stderr '0 encoded, 5 already finished, 1 failed'
+    same_results before folder
+    expect 1 again in new -o shards
+    contains stderr '1 encoded, 4 already finished, 1 failed'
+    equal "$(echo shards/manifest*) $(wc -l <shards/manifest.jsonl)" 'shards/manifest.jsonl 7'
+}
+
+check_matrices() {
+    local format
+    for format in npy safetensors raw; do
+        cp "all.$format" "before.$format"
+        cp "all.$format.paths.txt" list
+        for _ in 1 2; do
+            expect 1 again in other in/101.png repeats.tar -o "all.$format"
+            contains stderr '0 encoded, 9 already finished, 1 failed'
+            cmp "before.$format" "all.$format"
+        done
+        expect 0 again new -o "all.$format"
+        contains stderr 'kept the rows of 9 earlier inputs'
+        cmp "all.$format.paths.txt" <(cat list && echo new/new.png)
+    done
+    cmp all.raw <(cat before.raw && again new -f raw)
+    cmp all.raw <(tail -c +129 all.npy)
+    cmp -n "$(size all.raw)" all.raw <(tail -c +1025 all.safetensors)
+    expect 0 again in/10{0,1,2}.png -o stopped.npy
+    contains stderr '0 encoded, 3 already finished'
+    cmp <(tail -c +129 stopped.npy) <(head -c $((3 * 2048)) before.raw)
+}
+
+test_folders_resume() {
+    unpack
+    tell_of_no_move
+    check_folders
+}
+
+test_folders_resume_after_a_move() {
+    unpack
+    check_folders
+}
+
+test_matrices_resume() {
+    unpack
+    tell_of_no_move
+    check_matrices
+}
+
+test_matrices_resume_after_a_move() {
+    unpack
+    check_matrices
+}
+
+test_a_matrix_takes_additions_first_thing() {
+    unpack
+    cp all.npy before.npy
+    again new -o all.npy
+    cmp <(tail -c +129 all.npy) <(tail -c +129 before.npy && again new -f raw)
+    expect 1 again in other in/101.png repeats.tar new -o all.npy
+    contains stderr '0 encoded, 10 already finished'
+}
+
+test_what_it_left_wrong_is_redone() {
+    unpack
+    zero folder/100.png.npy 1024 512
+    expect 1 again in -o folder
+    contains stderr '1 encoded, 3 already finished'
+    expect 0 again repeats.tar -o swapped.npy
+    contains stderr '2 encoded, 1 already finished'
+    cmp <(tail -c 4096 swapped.npy) <(again repeats.tar -f raw | tail -c 4096)
+}
+
+run_tests "$@"
