@@ -194,6 +194,7 @@ bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, in
     const int depth = job->owner->weights->depth;
     if (stop.kind == STAGE_BLOCK && stop.block >= depth)
         return fail(why, "there is no block %d: these weights have blocks 0 to %d", stop.block, depth - 1);
+    if (count == 0) return true;
     job->stop = stop;
     job->form = *form;
     packed_output output;
