@@ -10,7 +10,7 @@
 // Maps a text key to a record of a fixed size and a text. One thread at a time.
 typedef struct sorted_map sorted_map;
 
-// Holds the entries of a few hundred thousand inputs. A run has at most five maps at once.
+// Holds the entries of a few hundred thousand inputs. A run has a handful of maps at once.
 enum { MAP_MEMORY_BYTES = 32 << 20 };
 
 sorted_map *map_open(size_t record_bytes, size_t memory_bytes);

@@ -171,10 +171,10 @@ bool listing_open(listing *self, const char *path, failure *why) {
 }
 
 bool listed_index(mapping *index, const listed_file *matrix) {
-    const char *pool = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(matrix->settings, "pool"));
     char *path = format_text("%s" MATRIX_INDEX, matrix->path);
     *index = (mapping){0};
-    const bool has = matrix->is_matrix && pool && !strcmp(pool, "none") && mapping_open(index, path, &(failure){{0}});
+    const bool has =
+        matrix->is_matrix && manifest_has_index(matrix->settings) && mapping_open(index, path, &(failure){{0}});
     free(path);
     return has;
 }

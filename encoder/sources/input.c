@@ -41,10 +41,21 @@ input input_of_image(const char *path) {
     return (input){.kind = is_stream ? INPUT_STREAM : INPUT_IMAGE, .path = copy_text(path)};
 }
 
+static char *output_name(const input *archive, const char *member) {
+    return archive->name ? JOIN_TEXTS(archive->name, "/", member) : copy_text(member);
+}
+
+bool shard_includes_member(shard share, const input *archive, const char *member) {
+    char *name = output_name(archive, member);
+    const bool includes = shard_includes(share, name);
+    free(name);
+    return includes;
+}
+
 input input_of_member(const input *archive, const char *member, membership within) {
     return (input){.kind = INPUT_MEMBER,
                    .path = format_text("%s/%s", archive->path, member),
-                   .name = archive->name ? format_text("%s/%s", archive->name, member) : copy_text(member),
+                   .name = output_name(archive, member),
                    .archive = copy_text(archive->path),
                    .within = within,
                    .position = archive->position + 1 + within.index,
@@ -96,6 +107,7 @@ bool input_stamp(input *self) {
 static bool read_stream(input *self, int descriptor, failure *why) {
     if (!contents_read(&self->file, descriptor, 0, MAX_IMAGE_FILE_BYTES, why)) return false;
     self->seen = (stamp){.size = (int64_t)self->file.size};
+    self->checksum = XXH3_64bits(self->file.bytes, self->file.size); // there is no second chance
     return true;
 }
 

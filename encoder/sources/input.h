@@ -64,6 +64,7 @@ void input_disown(input *self, const char *error);
 input input_of_image(const char *path);
 // The image that an archive holds under this contained name. An archive's name, if it has one, starts its members'.
 input input_of_member(const input *archive, const char *member, membership within);
+bool shard_includes_member(shard share, const input *archive, const char *member);
 // A member's name within its archive, and NULL for any other input.
 const char *input_member_name(const input *self);
 // The absolute path of the file that holds the input. The caller frees it.

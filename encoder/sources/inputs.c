@@ -181,43 +181,38 @@ static bool next_live(inputs *self, input *out) {
 bool inputs_next(inputs *self, input *out) {
     if (!self->handing_over) input_list_rewind(&self->listed);
     self->handing_over = true;
-    if (!input_list_next(&self->listed, out) && !(self->is_live && next_live(self, out))) return false;
+    *out = self->ahead;
+    self->ahead = (input){0};
+    if (!out->path && !input_list_next(&self->listed, out) && !(self->is_live && next_live(self, out))) return false;
     failure why;
     if (out->kind == INPUT_STREAM && !input_read(out, self->is_single, &why)) input_fail(out, why.text);
     return true;
 }
 
-static bool takes_member(const inputs *self, const archive_members *members, const char *name) {
-    if (!self->options->share.count) return true;
-    input member = input_of_member(&members->archive, name, members->next);
-    const bool takes = shard_includes(self->options->share, member.name);
-    input_free(&member);
-    return takes;
+// While one archive is read, the next is checked, so that the tower does not wait for that.
+static void check_next_archive(inputs *self) {
+    if (self->ahead.path || !input_list_next(&self->listed, &self->ahead) || self->ahead.kind != INPUT_ARCHIVE) return;
+    self->check_ahead = archive_check_start(&self->ahead, self->options->share);
+    self->checked_position = self->ahead.position;
 }
 
-// Damage may show only at an archive's end, so it is read through once before any of its images is used.
-static bool check_archive(const inputs *self, archive_members *members, failure *why) {
-    tar *reader = tar_open(members->archive.path, why);
-    if (!reader) return false;
-    tar_member member;
-    tar_step step;
-    int64_t count = 0;
-    while ((step = tar_next(reader, &member, why)) == TAR_IMAGE) count += takes_member(self, members, member.name);
-    tar_close(reader);
-    members->next = (membership){0, step == TAR_END ? count : 0, members->archive.seen.size, self->options->share};
-    return step != TAR_DAMAGED;
+static bool open_archive(inputs *self, archive_members *members, failure *why) {
+    const bool is_under_way = self->check_ahead && self->checked_position == members->archive.position;
+    archive_check *check =
+        is_under_way ? self->check_ahead : archive_check_start(&members->archive, self->options->share);
+    if (is_under_way) self->check_ahead = NULL;
+    if (archive_check_finish(&members->next, &members->archive, check, why))
+        members->reader = tar_open(members->archive.path, why);
+    if (!self->check_ahead) check_next_archive(self);
+    return members->reader;
 }
 
 // Fails with an empty text at the end of a whole archive.
 static bool read_member(inputs *self, archive_members *members, input *out, failure *why) {
-    if (!members->reader) {
-        input_stamp(&members->archive);
-        if (check_archive(self, members, why)) members->reader = tar_open(members->archive.path, why);
-        if (!members->reader) return false;
-    }
+    if (!members->reader && !open_archive(self, members, why)) return false;
     for (tar_member member; tar_next(members->reader, &member, why) == TAR_IMAGE;) {
         self->found++;
-        if (!takes_member(self, members, member.name)) continue;
+        if (!shard_includes_member(self->options->share, &members->archive, member.name)) continue;
         *out = input_of_member(&members->archive, member.name, members->next);
         out->seen.size = member.size;
         members->next.index++;

@@ -1,5 +1,6 @@
 // A run's inputs, in order. Files and folders are listed first; an archive's members and a piped list come as read.
 #pragma once
+#include "encoder/sources/archive_check.h"
 #include "encoder/sources/file_list.h"
 #include "encoder/sources/input_list.h"
 #include "encoder/sources/tar.h"
@@ -26,11 +27,15 @@ typedef struct {
     size_t passed_over_videos, passed_over_archives;
     uint64_t position, requests;
     bool handing_over;
+    input ahead; // the next listed input, if it has been looked at
+    archive_check *check_ahead;
+    uint64_t checked_position;
     file_list list;
 } inputs;
 
 // An input that cannot be read is no failure here: it is listed with its error.
 bool inputs_open(inputs *self, const input_options *options, failure *why);
+// For after the last input, or a failure to open.
 void inputs_close(inputs *self);
 
 // Hands over the next input, which the caller frees. One thread at a time; it may wait for a line. From the first call

@@ -37,6 +37,7 @@ enum {
     END_MARKER_BYTES = 1024,
     USUAL_RECORD_BYTES = 10240,
     LARGEST_RECORD_BYTES = 1 << 20,
+    MEMBER_END_BYTES = 1024, // always read, to see whether zeros start within the last member
 };
 
 struct tar {
@@ -69,7 +70,7 @@ static la_ssize_t read_block(struct archive *reader, void *context, const void *
 static la_int64_t skip_bytes(struct archive *reader, void *context, la_int64_t count) {
     (void)reader;
     tar *self = context;
-    const int64_t skipped = unpacker_skip(self->file, count);
+    const int64_t skipped = unpacker_skip(self->file, count - MEMBER_END_BYTES);
     self->position += skipped;
     return skipped;
 }
@@ -87,10 +88,12 @@ static tar_step stop_short(const tar *self, failure *why) {
     return !unpacker_is_compressed(self->file) && self->ran_out ? TAR_CUT : TAR_DAMAGED;
 }
 
-static bool is_padding(int64_t members_end, int64_t end) {
-    const int64_t filling = end - members_end - END_MARKER_BYTES;
-    const int64_t record = MIN(end & -end, LARGEST_RECORD_BYTES); // `tar -b` is given a power of two
-    return filling < MAX(USUAL_RECORD_BYTES, record);
+// Larger records than usual are believed only if they fit the size, and the last member does not end in zeros too.
+static bool is_padding(const tar *self, int64_t members_end) {
+    const int64_t filling = self->position - members_end - END_MARKER_BYTES;
+    const int64_t record =
+        MIN(self->position & -self->position, LARGEST_RECORD_BYTES); // `tar -b` is given a power of two
+    return filling < USUAL_RECORD_BYTES || (filling < record && self->zeros_from > members_end - MEMBER_END_BYTES);
 }
 
 // libarchive takes any block of zeros for the end, and so it does a cut between two members.
@@ -103,7 +106,7 @@ static tar_step check_end(tar *self, failure *why) {
     why->text[0] = '\0';
     if (self->zeros_from > members_end)
         fail(why, "the archive goes on after a run of zeros: it has a hole, or several were joined; fetch it again");
-    else if (!is_padding(members_end, self->position))
+    else if (!is_padding(self, members_end))
         fail(why, "the archive ends in a long run of zeros, as an unfinished download does; fetch it again");
     return why->text[0] ? TAR_DAMAGED : TAR_END;
 }

@@ -7,8 +7,10 @@
 #include <time.h>
 
 enum {
-    // How long a group gathers. A flush costs about the same for one small file as for thousands.
+    // A flush costs about the same for one small file as for thousands, so groups come no more often than this
     GATHER_NS = 200000000,
+    // unless they have this much. Then the disk keeps pace, and little is left to wait for at the end.
+    FULL_GROUP_BYTES = 32 << 20,
     MAX_WAITING = 1 << 15, // each takes about half a kilobyte
 };
 
@@ -19,22 +21,27 @@ struct committer {
     pthread_mutex_t lock; // of what follows
     pthread_cond_t has_work, has_room;
     result **waiting; // a growing array
+    size_t waiting_bytes;
+    struct timespec next_turn;
     bool finishing, failed;
     failure why;
 };
 
 static bool is_urgent(const committer *self) {
-    return self->finishing || self->target->options.is_live || arrlen(self->waiting) >= MAX_WAITING / 2;
+    return self->finishing || self->target->options.is_live || self->waiting_bytes >= FULL_GROUP_BYTES ||
+           arrlen(self->waiting) >= MAX_WAITING / 2;
 }
 
 // Returns NULL when there will be no more.
 static result **take_group(committer *self) {
     pthread_mutex_lock(&self->lock);
     while (!self->waiting && !self->finishing) pthread_cond_wait(&self->has_work, &self->lock);
-    const struct timespec until = time_after(GATHER_NS);
-    while (!is_urgent(self) && !pthread_cond_clockwait(&self->has_work, &self->lock, CLOCK_MONOTONIC, &until)) continue;
+    while (!is_urgent(self) && !pthread_cond_clockwait(&self->has_work, &self->lock, CLOCK_MONOTONIC, &self->next_turn))
+        continue;
     result **group = self->waiting;
     self->waiting = NULL;
+    self->waiting_bytes = 0;
+    self->next_turn = time_after(GATHER_NS);
     pthread_cond_broadcast(&self->has_room);
     pthread_mutex_unlock(&self->lock);
     return group;
@@ -74,6 +81,7 @@ void committer_add(committer *self, result *item) {
     pthread_mutex_lock(&self->lock);
     while (arrlen(self->waiting) >= MAX_WAITING) pthread_cond_wait(&self->has_room, &self->lock);
     arrput(self->waiting, item);
+    self->waiting_bytes += item->out.bytes;
     if (arrlen(self->waiting) == 1 || is_urgent(self)) pthread_cond_signal(&self->has_work);
     pthread_mutex_unlock(&self->lock);
 }

@@ -397,6 +397,23 @@ static bool place(folder *self, const placement *next, failure *why) {
     return ledger_seal(self->manifests.entries, next->line, seal_of(&status, 0), why);
 }
 
+static bool share_folder(const char *a, const char *b) {
+    const long length = basename(a) - a;
+    return basename(b) - b == length && !memcmp(a, b, length);
+}
+
+// Until this is done, a power cut may leave a result under its hidden name, where the next run finds it.
+static bool flush_names(folder *self, const placement *group, size_t count, failure *why) {
+    self->has_unflushed_names |= count > MAX_FLUSHED_ONE_BY_ONE;
+    const char *flushed = NULL;
+    for (const placement *next = group; !self->has_unflushed_names && next < group + count; next++) {
+        if (!next->entered || (flushed && share_folder(flushed, next->target))) continue;
+        if (!flush_folder_of(next->target, why)) return false;
+        flushed = next->target;
+    }
+    return true;
+}
+
 static bool commit_placements(folder *self, placement *group, size_t count, failure *why) {
     placement *const end = group + count;
     if (!flush_values(self, group, count, why) || !end_conflict(self, group, count, why)) return false;
@@ -409,11 +426,7 @@ static bool commit_placements(folder *self, placement *group, size_t count, fail
     for (placement *next = group; next < end; next++) next->entered = !next->item->error;
     for (placement *next = group; next < end; next++)
         if (next->entered && !place(self, next, why)) return false;
-    // Until these are flushed, a power cut may leave a result under its hidden name, where the next run finds it.
-    self->has_unflushed_names |= count > MAX_FLUSHED_ONE_BY_ONE;
-    for (placement *next = group; !self->has_unflushed_names && next < end; next++)
-        if (next->entered && !flush_folder_of(next->target, why)) return false;
-    return true;
+    return flush_names(self, group, count, why);
 }
 
 static bool commit(store *base, result **results, size_t count, failure *why) {

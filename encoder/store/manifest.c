@@ -347,6 +347,8 @@ const char *manifest_extension(const cJSON *header) {
     return kind ? format_extension(kind, strcmp(text_field(header, "dtype"), "f32") ? TYPE_F16 : TYPE_F32) : NULL;
 }
 
+bool manifest_has_index(const cJSON *header) { return !strcmp(text_field(header, "pool"), "none"); }
+
 char *list_line_of_path(const char *path) {
     return *path == '"' || strpbrk(path, "\r\n") ? json_line(cJSON_CreateString(path)) : format_text("%s\n", path);
 }

@@ -99,6 +99,9 @@ bool is_folder_manifest_name(const char *name);
 // What follows the names of the results in a folder with this header, or NULL if it names no format.
 const char *manifest_extension(const cJSON *header);
 
+// Whether a matrix with this header has an index.
+bool manifest_has_index(const cJSON *header);
+
 // A matrix's list has a path a line. One that would not read back as a line is a JSON string. The caller frees both.
 char *list_line_of_path(const char *path);
 // NULL unless it is a whole line.

@@ -301,22 +301,37 @@ static bool has_bytes(const char *path) {
     return stat(path, &status) == 0 && status.st_size > 0;
 }
 
-static bool check_nothing_in_the_way(const matrix *self, failure *why) {
+static bool records_tokens(const char *manifest) {
+    manifest_reader reader;
+    const bool records = manifest_reader_open(&reader, manifest, &(failure){{0}}) && manifest_has_index(reader.header);
+    manifest_reader_close(&reader);
+    return records;
+}
+
+static bool check_absent(const char *path, failure *why) {
+    return !has_bytes(path) ||
+           fail(why, "%s is in the way, and no manifest says that it is glmvis's; move it, or write elsewhere", path);
+}
+
+static bool check_nothing_in_the_way(const matrix *self, manifest_standing standing, failure *why) {
     const store_options *options = &self->base.options;
-    const char *beside = has_bytes(self->names.list) ? self->names.list : self->names.index;
-    if (has_bytes(beside))
-        return fail(why, "%s is in the way, and has no manifest; move it, or write elsewhere", beside);
-    return options->overwrite || !has_bytes(options->path) ||
-           fail(why,
-                "%s has no manifest, so nothing can be added to it; add --overwrite to replace it, or write elsewhere",
-                options->path);
+    if (!options->how->form.pool && !self->had_index && standing != MANIFEST_LOST &&
+        !check_absent(self->names.index, why))
+        return false;
+    if (standing != MANIFEST_ABSENT) return true;
+    return check_absent(self->names.list, why) &&
+           (options->overwrite || !has_bytes(options->path) ||
+            fail(why,
+                 "%s has no manifest, so nothing can be added to it; add --overwrite to replace it, or write elsewhere",
+                 options->path));
 }
 
 static bool open_ledger(matrix *self, failure *why) {
     const store_options *options = &self->base.options;
+    self->had_index = records_tokens(self->names.manifest);
     const manifest_standing standing = manifest_survey(self->names.manifest, self->header, why);
     if (standing == MANIFEST_UNUSABLE || (standing == MANIFEST_CONFLICTS && !options->overwrite) ||
-        (standing == MANIFEST_ABSENT && !check_nothing_in_the_way(self, why)))
+        !check_nothing_in_the_way(self, standing, why))
         return false;
     self->is_replacing = standing == MANIFEST_CONFLICTS || (standing != MANIFEST_AGREES && has_bytes(options->path));
     self->is_vouched = standing == MANIFEST_AGREES;

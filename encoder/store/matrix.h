@@ -37,7 +37,7 @@ typedef struct {
     bool is_well_formed;  // its header and its size agree with each other and with the settings
     description published;
     int64_t unidentified_rows; // in it, that neither the manifest nor the list accounts for
-    bool had_results;
+    bool had_results, had_index;
 
     pthread_mutex_t writers_lock; // of what follows
     row_file appends_to;

@@ -409,12 +409,13 @@ static bool publish(publication *self, bool prune, store_report *report, failure
         report->kept = report->pruned = 0;
         return true;
     }
-    if (!check_nothing_is_lost(self, prune, why)) return false;
+    report->needs_other_command = !check_nothing_is_lost(self, prune, why);
+    if (report->needs_other_command) return false;
     if (target->unidentified_rows)
         say("%s: rows whose paths were lost, and that this run's take the place of: %lld", target->base.options.path,
             (long long)target->unidentified_rows);
     return (can_publish_in_place(self) ? publish_in_place(self, why) : publish_anew(self, why)) &&
-           (has_index(self) || !target->is_replacing || remove_file(names->index, why)) &&
+           (has_index(self) || !target->had_index || remove_file(names->index, why)) &&
            (!prune || (remove_file(names->new_manifest, why) && remove_file(names->new_pending, why))) &&
            matrix_seal(target, true, why);
 }

@@ -41,7 +41,8 @@ typedef enum {
 // What closing a store did to the results that the run did not name.
 typedef struct {
     size_t kept, pruned, lost;
-    bool prune_withheld; // since an input could not be listed or found
+    bool prune_withheld;      // since the run was not `complete`
+    bool needs_other_command; // closing failed, and would again
 } store_report;
 
 // The store calls these from any thread.
@@ -86,7 +87,7 @@ struct store {
     bool (*end)(store *self, result *item, failure *why);
 
     // Waits until all that has ended is settled. A run that did not end leaves only what a later one can resume from.
-    // `complete` says that every input could be listed and found.
+    // `complete` says that every input could be listed, found and admitted.
     bool (*close)(store *self, run_ending ending, bool complete, store_report *report, failure *why);
 };
 

@@ -163,6 +163,9 @@ test_nothing_is_taken_from_a_damaged_archive() {
     cp whole.tar tail.tar
     zero tail.tar 20000
     refused_whole tail.tar 'ends in a long run of zeros'
+    tar -C in -b 256 -cf large-records.tar .
+    zero large-records.tar 20000
+    refused_whole large-records.tar 'ends in a long run of zeros'
     cp whole.tar hole.tar
     zero hole.tar 10000 15000
     refused_whole hole.tar 'goes on after a run of zeros'

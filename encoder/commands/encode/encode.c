@@ -155,7 +155,7 @@ static void report_on_other_results(const store_report *report) {
         say("removed %zu earlier result%s", report->pruned, report->pruned == 1 ? "" : "s");
     if (report->lost)
         say("inputs whose rows were damaged, and are left out until a run names them again: %zu", report->lost);
-    if (report->prune_withheld) say("nothing was pruned, since an input could not be listed or found");
+    if (report->prune_withheld) say("nothing was pruned, since an input could not be listed, found or given its name");
 }
 
 static void say_how_to_go_on(void) {
@@ -173,7 +173,7 @@ static int conclude(const pipeline_outcome *outcome) {
     const bool has_news = counts->failed || (!run.quiet && counts->encoded + counts->finished_before);
     if (!run.sources.is_single && has_news && (!stopped || run.target->resumable)) progress_summarise(counts);
     if (run.sources.is_single && counts->finished_before && !run.quiet) say("already finished; --overwrite redoes it");
-    if (stopped && counts->encoded && run.target->resumable) say_how_to_go_on();
+    if (stopped && counts->encoded && run.target->resumable && !outcome->report.needs_other_command) say_how_to_go_on();
     if (!stopped && counts->encoded && run.target->options.kind == &preview_format)
         say("that is a preview; keep the embedding with -o FILE.npy, or pipe it to get JSON");
     // Dying of the signal tells a calling shell to stop too.

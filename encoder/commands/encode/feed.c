@@ -88,7 +88,10 @@ bool feed_next(pipeline *self, input *out) {
     for (failure why; next_expanded(self, out); input_free(out)) {
         const admission verdict = admit(self, out, &why);
         // The name is another's, so the failure is reported without being entered under it.
-        if (verdict == ADMIT_REFUSED) input_disown(out, why.text);
+        if (verdict == ADMIT_REFUSED) {
+            input_disown(out, why.text);
+            self->any_unaccounted = true;
+        }
         if (verdict == ADMIT_TO_DO || verdict == ADMIT_REFUSED) return true;
         answer(self, out, 0);
     }

@@ -123,7 +123,7 @@ static bool has_ended(const pipeline *self, failure *why) {
 
 static void close_store(pipeline *self, run_ending ending, store_report *report) {
     store *target = self->options.target;
-    const bool complete = ending == RUN_ENDED && !self->options.sources->incomplete && !self->any_out_of_reach;
+    const bool complete = ending == RUN_ENDED && !self->options.sources->incomplete && !self->any_unaccounted;
     failure why;
     if (!target->close(target, ending, complete, report, &why)) pipeline_stop(self, &why);
 }

@@ -66,8 +66,8 @@ typedef struct {
     int unbatched_tokens, batched_tokens;
     int decoders, computing, writing; // threads that are at it
     bool is_write_turn_taken;         // for a store that wants its results in order
-    atomic_bool any_out_of_reach;
-    batch_buffer idle[ENCODERS]; // a stack, so that a further job is opened only when all are in use
+    atomic_bool any_unaccounted;      // an input is out of reach or was refused, so nothing may be pruned
+    batch_buffer idle[ENCODERS];      // a stack, so that a further job is opened only when all are in use
     int idle_count;
     pipeline_outcome outcome;
 } pipeline;

@@ -61,7 +61,7 @@ static bool add_to_mean(writing *work, failure *why) {
 static bool end_result(pipeline *self, task *owner, failure *why) {
     result *item = owner->item;
     owner->item = NULL;
-    if (item->error && item->source.kind != INPUT_STREAM && !input_stamp(&item->source)) self->any_out_of_reach = true;
+    if (item->error && item->source.kind != INPUT_STREAM && !input_stamp(&item->source)) self->any_unaccounted = true;
     return self->options.target->end(self->options.target, item, why);
 }
 
