@@ -47,7 +47,7 @@ The weights to use when there is no \-m.
 The download cache, the hub, and the token for it.
 .TP
 .B OMP_NUM_THREADS
-The threads of the CPU back end.
+The threads that decode, and those of the CPU back end. The default follows the cores and the CPU quota.
 .SH EXIT STATUS
 0 on success; 1 if an input failed or compare found a difference; 2 if the run could not start or go on.
 EOF
