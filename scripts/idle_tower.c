@@ -1,5 +1,5 @@
 // Takes the place of tower_encode for scripts/measure-stores.sh, and returns at once with one row for each canvas.
-#include "encoder/tower.h"
+#include "encoder/core/tower.h"
 
 bool idle_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
                  const output_form *form, failure *why) __asm__("__wrap_tower_encode");

@@ -1,5 +1,5 @@
 // The principal components behind `glmvis view`.
-#include "encoder/view/components.h"
+#include "encoder/commands/view/components.h"
 #include "tests/check.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 // The tower against transformers' stored results, for the cases of tests/golden/cases.txt.
 #include "base/mapping.h"
-#include "encoder/image/image.h"
+#include "encoder/media/image/image.h"
 #include "tests/towers.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 // The decoders, on the files that scripts/make_image_fixtures.py saved and on damaged copies of them.
 #include "base/allocate.h"
 #include "base/mapping.h"
-#include "encoder/image/optional.h"
-#include "encoder/image/picture.h"
+#include "encoder/media/image/optional.h"
+#include "encoder/media/image/picture.h"
 #include "tests/check.h"
 
 #include <endian.h>

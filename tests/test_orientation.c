@@ -1,6 +1,6 @@
 // The reader of orientations, on random EXIF blocks: whole, cut and corrupted.
 #include "base/allocate.h"
-#include "encoder/image/orientation.h"
+#include "encoder/media/image/orientation.h"
 #include "tests/check.h"
 
 typedef struct {

@@ -1,11 +1,11 @@
 // Sizes, resizing and frame sampling: against transformers' results from scripts/make_preprocessing_goldens.py,
 // and by their properties on random input.
 #include "base/allocate.h"
-#include "encoder/image/geometry.h"
-#include "encoder/image/resize.h"
-#include "encoder/tower.h"
-#include "encoder/video/sampling.h"
-#include "encoder/video/video.h"
+#include "encoder/core/tower.h"
+#include "encoder/media/image/geometry.h"
+#include "encoder/media/image/resize.h"
+#include "encoder/media/video/sampling.h"
+#include "encoder/media/video/video.h"
 #include "tests/check.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 // Support for tests that run the tower on every back end and choice of kernels.
 #pragma once
-#include "encoder/tower.h"
+#include "encoder/core/tower.h"
 #include "tests/check.h"
 
 // Stand-in weights of seed 0, written on first use and kept until the program ends.

@@ -2,8 +2,8 @@
 #pragma once
 #include "encoder/commands/shared_options.h"
 #include "encoder/formats/format.h"
+#include "encoder/media/video/sampling.h"
 #include "encoder/sources/inputs.h"
-#include "encoder/video/sampling.h"
 
 typedef struct {
     engine_options engine;

@@ -1,8 +1,8 @@
 // Rows of the option tables that several commands have.
 #pragma once
 #include "encoder/commands/options.h"
-#include "encoder/engine.h"
-#include "encoder/image/image.h"
+#include "encoder/core/engine.h"
+#include "encoder/media/image/image.h"
 
 // A video's budget is for the whole clip. An image past MAX_BATCH_TOKENS is refused when it is met.
 enum { MAX_TOKEN_BUDGET = 100000000 };

@@ -1,7 +1,7 @@
 // Embeddings read back from files: glmvis's own formats, and what NumPy, PyTorch and other engines write.
 // Failures give the cause; the caller adds the file's name.
 #pragma once
-#include "encoder/image/span.h"
+#include "encoder/media/image/span.h"
 #include "weights/container.h"
 
 typedef struct {

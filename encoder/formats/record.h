@@ -1,7 +1,7 @@
 // What is recorded beside the values: how they were made, and from what.
 #pragma once
-#include "encoder/tower.h"
-#include "encoder/video/video.h"
+#include "encoder/core/tower.h"
+#include "encoder/media/video/video.h"
 
 #include <cjson/cJSON.h>
 

@@ -1,6 +1,6 @@
 #include "encoder/sources/contents.h"
 
-#include "encoder/image/image.h"
+#include "encoder/media/image/image.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "base/allocate.h"
 #include "base/library.h"
 #include "base/paths.h"
-#include "encoder/image/image.h"
+#include "encoder/media/image/image.h"
 #include "encoder/sources/unpacker.h"
 
 #include <fnmatch.h>

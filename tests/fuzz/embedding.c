@@ -1,5 +1,5 @@
 // The readers of stored embeddings, and the comparison of what they accept with itself.
-#include "encoder/compare/verdict.h"
+#include "encoder/commands/compare/verdict.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // Fuzzes the decoders from a file's bytes to its canvas.
-#include "encoder/image/image.h"
+#include "encoder/media/image/image.h"
 
 #include <stdlib.h>
 

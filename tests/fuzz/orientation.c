@@ -1,7 +1,7 @@
 // Fuzzes everything that looks for an orientation: EXIF, XMP, profiles in text, and the boxes of HEIC and AVIF.
-#include "encoder/image/orientation.h"
+#include "encoder/media/image/orientation.h"
 #include "base/allocate.h"
-#include "encoder/image/boxes.h"
+#include "encoder/media/image/boxes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const span all = {data, size};

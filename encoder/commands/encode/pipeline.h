@@ -1,7 +1,7 @@
 // Runs inputs through the tower to a store. One image is a run of one.
 #pragma once
 #include "encoder/commands/encode/progress.h"
-#include "encoder/engine.h"
+#include "encoder/core/engine.h"
 #include "encoder/sources/inputs.h"
 #include "encoder/store/store.h"
 

@@ -1,0 +1,162 @@
+// Matches two arrays' shapes, chooses the bounds, and applies them.
+#include "encoder/commands/compare/verdict.h"
+
+#include "base/allocate.h"
+#include "encoder/core/tower.h"
+#include "kernels/cpu/patches.h"
+
+#include <math.h>
+
+// Provisional: these come from others' reports of the real tower, and await measurement (docs/regression.md).
+// Two float32 programs agree to 1.2e-5, and flat colour is some 4 times worse. Two 16-bit ones differ by up to 0.08.
+static const double FLOAT32_TOLERANCE = 2e-4, HALF_TOLERANCE = 0.1;
+
+// Errors gather in a few tokens. But a token that is zeroed or unrelated is off by 1 or more, and must always fail.
+static double row_tolerance(double overall) { return fmin(10 * overall, fmax(0.5, 2 * overall)); }
+
+static const cJSON *recorded(const stored_array *array, const char *key) {
+    return cJSON_GetObjectItemCaseSensitive(array->record, key);
+}
+
+static bool records(const stored_array *array, const char *key, const char *value) {
+    const char *text = cJSON_GetStringValue(recorded(array, key));
+    return text && strcmp(text, value) == 0;
+}
+
+// The most that rounding to the stored type moves a value.
+static double storage_error(const stored_array *array) {
+    if (array->type == TYPE_BF16 || records(array, "dtype", "bf16")) return 0x1p-8;
+    return array->type == TYPE_F16 || records(array, "dtype", "f16") ? 0x1p-11 : 0;
+}
+
+static void choose_bounds(verdict *self, const stored_array pair[2], const criteria *wanted) {
+    // Patches involve no arithmetic of the tower's, so one record of that stage speaks for both files.
+    const bool patches = records(&pair[0], "stage", "patches") || records(&pair[1], "stage", "patches");
+    const bool exact = patches || (records(&pair[0], "precision", "exact") && records(&pair[1], "precision", "exact"));
+    const bool known = recorded(&pair[0], "precision") && recorded(&pair[1], "precision");
+    const double rounding = storage_error(&pair[0]) + storage_error(&pair[1]);
+    self->overall = exact ? FLOAT32_TOLERANCE + rounding : HALF_TOLERANCE;
+    self->basis = exact   ? "the provisional default for float32 arithmetic"
+                  : known ? "the provisional default for 16-bit arithmetic"
+                          : "the provisional default for 16-bit arithmetic, since a file records no precision";
+    if (!isnan(wanted->overall)) self->overall = wanted->overall, self->basis = "--tolerance";
+    // A pooled row is a whole image, and has the bound that it would have in a file of its own.
+    const bool pooled = records(&pair[0], "pool", "mean") || records(&pair[1], "pool", "mean");
+    self->per_row = pooled ? self->overall : row_tolerance(self->overall);
+    if (!isnan(wanted->per_row)) self->per_row = wanted->per_row;
+    if (wanted->bitwise) self->overall = self->per_row = 0, self->basis = "--bitwise";
+}
+
+static void name_mismatches(failure *out, const stored_array pair[2]) {
+    static const char *const keys[] = {"weights",    "stand_in", "backend",    "precision",  "stage",
+                                       "dtype",      "pool",     "normalize",  "streams",    "min_tokens",
+                                       "max_tokens", "fps",      "max_frames", "background", NULL};
+    for (const char *const *key = keys; *key; key++) {
+        const cJSON *golden = recorded(&pair[0], *key), *candidate = recorded(&pair[1], *key);
+        if (!golden || !candidate || cJSON_Compare(golden, candidate, true)) continue;
+        char *first = allocated(cJSON_PrintUnformatted(golden)), *second = allocated(cJSON_PrintUnformatted(candidate));
+        fail(out, "%s%s%s %.40s against %.40s", out->text, out->text[0] ? ", " : "", *key, first, second);
+        free(first), free(second);
+    }
+}
+
+// Without its sides of 1, so that a batch of one equals its only member.
+static tensor_shape squeezed(const tensor_shape *shape) {
+    tensor_shape out = {0};
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->sides[i] != 1) out.sides[out.rank++] = shape->sides[i];
+    return out;
+}
+
+static failure shape_text(const stored_array *array) {
+    failure out = {""};
+    if (array->is_raw) return fail(&out, "%zu raw values", array->count), out;
+    for (int i = 0; i < array->shape.rank; i++)
+        fail(&out, "%s%s%ld", out.text, i ? ", " : "", (long)array->shape.sides[i]);
+    return fail(&out, "[%s]", out.text), out;
+}
+
+static const char *raw_hint(const stored_array *raw, const stored_array *other) {
+    if (raw->is_raw && 2 * raw->count == other->count) return "; for 16-bit raw values, add --raw-dtype";
+    if (raw->is_raw && raw->count % other->count == 0) return "; if they repeat each row, encode with --streams";
+    return "";
+}
+
+static bool match_shapes(row_layout *layout, const stored_array pair[2], failure *why) {
+    const tensor_shape golden = squeezed(&pair[0].shape), candidate = squeezed(&pair[1].shape);
+    const size_t count = pair[0].count, raw = !pair[0].is_raw;
+    if (count != pair[1].count ||
+        (!pair[raw].is_raw && memcmp(golden.sides, candidate.sides, sizeof golden.sides) != 0))
+        return fail(why, "the shapes differ: %s against %s%s", shape_text(&pair[0]).text, shape_text(&pair[1]).text,
+                    raw_hint(&pair[raw], &pair[!raw]));
+
+    tensor_shape shape = pair[0].is_raw ? candidate : golden;
+    if (shape.rank < 2) {
+        const int widths[] = {OUT_WIDTH, PATCH_VALUES, WIDTH};
+        size_t columns = count;
+        for (int i = 2; i >= 0; i--) columns = count % widths[i] ? columns : (size_t)widths[i];
+        shape = (tensor_shape){2, {(int64_t)(count / columns), (int64_t)columns}};
+    }
+    *layout = (row_layout){.shape = shape, .columns = shape.sides[shape.rank - 1]};
+    layout->rows = count / layout->columns;
+    layout->streams = shape.rank == 3 ? shape.sides[1] : 1;
+    return true;
+}
+
+static bool read_grid(int grid[3], const stored_array *array) {
+    const cJSON *sides = recorded(array, "grid_thw");
+    for (int i = 0; i < 3; i++) {
+        const double side = cJSON_GetNumberValue(cJSON_GetArrayItem(sides, i));
+        if (!(side >= 1 && side <= CELL_PATCHES * MAX_BATCH_TOKENS)) return false;
+        grid[i] = (int)side;
+    }
+    return grid[1] % 2 == 0 && grid[2] % 2 == 0;
+}
+
+static bool match_grids(row_layout *layout, const stored_array pair[2], const criteria *wanted, failure *why) {
+    int a[3], b[3];
+    const bool has_a = read_grid(a, &pair[0]), has_b = read_grid(b, &pair[1]);
+    if (has_a && has_b && memcmp(a, b, sizeof a) != 0)
+        return fail(why, "the grids differ: %dx%dx%d against %dx%dx%d", a[0], a[1], a[2], b[0], b[1], b[2]);
+    const int *grid = has_a ? a : has_b ? b : wanted->grid;
+    const int per_side = layout->columns == OUT_WIDTH ? 2 : 1, across = grid[2] / per_side, down = grid[1] / per_side;
+    if ((size_t)grid[0] * across * down * layout->streams == layout->rows)
+        layout->side = per_side * PATCH, layout->across = across, layout->down = down;
+    return true;
+}
+
+row_place place_of_row(const row_layout *layout, size_t row) {
+    const size_t index = row / layout->streams, per_pair = (size_t)layout->across * layout->down;
+    if (layout->side == 0) return (row_place){.index = index};
+    const int within = (int)(index % per_pair);
+    const patch_place place = layout->side == CELL ? (patch_place){within / layout->across, within % layout->across}
+                                                   : patch_place_of(&(canvas){.width = layout->across * PATCH}, within);
+    return (row_place){index, (int)(index / per_pair), place.row, place.column};
+}
+
+static bool within_bounds(verdict *self, bool bitwise) {
+    const difference *found = &self->found;
+    const size_t columns = self->layout.columns;
+    for (int side = 0; side < 2; side++)
+        if (found->not_finite[side])
+            return fail(&self->cause, "the %s has NaN or infinity in %zu of its values, first at row %zu, column %zu",
+                        side ? "candidate" : "golden", found->not_finite[side], found->not_finite_at[side] / columns,
+                        found->not_finite_at[side] % columns);
+    if (bitwise && found->unequal)
+        return fail(&self->cause, "the bits differ in %zu of %zu values", found->unequal, self->layout.rows * columns);
+    if (found->relative_l2 > self->overall) return fail(&self->cause, "the relative L2 is over its bound");
+    return found->worst_row_l2 <= self->per_row || fail(&self->cause, "the worst token is over its bound");
+}
+
+verdict verdict_of(float **row_l2, const stored_array pair[2], const criteria *wanted) {
+    verdict self = {0};
+    name_mismatches(&self.mismatches, pair);
+    self.measured =
+        match_shapes(&self.layout, pair, &self.cause) && match_grids(&self.layout, pair, wanted, &self.cause);
+    if (row_l2) *row_l2 = self.measured ? allocate(self.layout.rows * sizeof **row_l2) : NULL;
+    if (!self.measured) return self;
+    choose_bounds(&self, pair, wanted);
+    self.found = difference_of(row_l2 ? *row_l2 : NULL, pair, self.layout.columns);
+    self.passed = within_bounds(&self, wanted->bitwise);
+    return self;
+}

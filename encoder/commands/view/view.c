@@ -1,0 +1,69 @@
+// glmvis view: a picture of an image's embedding.
+#include "base/allocate.h"
+#include "encoder/commands/commands.h"
+#include "encoder/commands/shared_options.h"
+#include "encoder/commands/view/components.h"
+#include "encoder/commands/view/map.h"
+
+static bool draw(const char *path, const embedding *tokens, const canvas *pixels, failure *why) {
+    float *scores = allocate(sizeof(float[COMPONENTS]) * tokens->rows);
+    uint8_t *colours = allocate(sizeof(uint8_t[3]) * tokens->rows);
+    principal_components(scores, tokens->values, tokens->rows);
+    colour_components(colours, scores, tokens->rows);
+    const bool written =
+        map_write(path, (colour_grid){colours, pixels->width / CELL, pixels->height / CELL, CELL}, pixels, why);
+    free(scores), free(colours);
+    return written;
+}
+
+static bool encode_and_draw(const char *path, engine *running, const canvas *pixels, failure *why) {
+    tower *loaded = engine_tower(running, why);
+    tower_job *job = loaded ? tower_job_open(loaded, why) : NULL;
+    embedding tokens;
+    const bool drawn = job &&
+                       tower_encode(job, &tokens, pixels, 1, (stage){.kind = STAGE_OUTPUT}, &(output_form){0}, why) &&
+                       weights_are_intact(engine_weights(running), why) &&
+                       (tokens.finite || fail(why, "the embedding is not finite; check the weights")) &&
+                       draw(path, &tokens, pixels, why);
+    tower_job_close(job);
+    return drawn;
+}
+
+int command_view(int argc, char **argv) {
+    engine_options wanted = {0};
+    image_options image = {0};
+    const char *path = NULL;
+    const option options[] = {
+        TEXT_OPTION("-o", "--output", "MAP.png", &path, "the picture to write (required)"),
+        ENGINE_OPTIONS(&wanted),
+        IMAGE_OPTIONS(&image),
+        {0},
+    };
+    const syntax command = {
+        "  glmvis view photo.jpg -o map.png\n"
+        "  glmvis view photo.jpg -o map.png --min-tokens 2000    a finer map\n",
+        "IMAGE",
+        1,
+        1,
+        "Draws an image beside its tokens. Red, green and blue are their first three principal\n"
+        "components, so tokens that the tower finds alike get like colours.\n",
+        options,
+    };
+    options_parse(&command, argc, argv);
+    failure why;
+    if (!path) return say("view needs a file to write: add -o map.png"), EXIT_CANNOT_RUN;
+    wanted.uses_default_budget = !image.min_tokens || !image.max_tokens;
+    if (!image_options_complete(&image, &why) || !map_check_path(path, argv[0], &why)) return cannot_run(&why);
+    engine *running = engine_start(&wanted, &why);
+    if (!running) return cannot_run(&why);
+
+    canvas pixels;
+    int status = EXIT_INPUT_FAILED;
+    if (map_load_image(&pixels, argv[0], &image, &why)) {
+        status = encode_and_draw(path, running, &pixels, &why) ? 0 : EXIT_CANNOT_RUN;
+        canvas_free(&pixels);
+    }
+    if (status) say("%s", why.text);
+    engine_close(running);
+    return status;
+}
