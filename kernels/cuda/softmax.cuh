@@ -4,13 +4,7 @@
 #pragma once
 #include "kernels/cuda/batch.cuh"
 #include "kernels/cuda/cubic_exp2.cuh"
-
-// Scores within this bound (in units of log2) need no shift when probabilities and v are BF16: summed over 2^19 keys
-// and multiplied by a v of up to 2^16, they stay below float32's 2^128, and none underflows.
-constexpr float SCORE_BOUND = 90;
-
-// BF16's rounding of v averages out only over many keys. Shorter images keep FP16, and spend little on attention.
-constexpr int LEAST_BOUNDED_ROWS = 1024;
+#include "kernels/cuda/score_bound.h"
 
 __host__ __device__ constexpr bool takes_bounded_softmax(bool scores_are_bounded, int image_rows) {
     return scores_are_bounded && image_rows >= LEAST_BOUNDED_ROWS;

@@ -1,7 +1,7 @@
 // Decides where each of the model's tensors goes on the device.
 #include "kernels/cuda/weights.cuh"
 
-#include "kernels/cuda/softmax.cuh"
+#include "kernels/cuda/score_bound.h"
 #include "kernels/cuda/upload.cuh"
 
 #include <algorithm>
@@ -14,15 +14,6 @@ std::vector<float> widen(const tensor &source) {
     std::vector<float> values(size_t(source.rows) * source.columns);
     values_widen(values.data(), source.data, source.type, values.size());
     return values;
-}
-
-// After RMSNorm a head's length is at most 8, and rotation only mixes the two values of a pair. So a score is at
-// most 64 times the largest product of a q gain and a k gain within one pair.
-float bound_scores(const float *q_gain, const float *k_gain) {
-    const auto larger = [](const float *gain) { return std::max(std::abs(gain[0]), std::abs(gain[HEAD_WIDTH / 2])); };
-    float largest = 0;
-    for (int i = 0; i < HEAD_WIDTH / 2; i++) largest = std::max(largest, larger(q_gain + i) * larger(k_gain + i));
-    return float(HEAD_WIDTH) * largest;
 }
 
 float peak_of(const std::vector<float> &values) {
@@ -99,10 +90,10 @@ template <class T> struct placement {
     }
 
     void add_block(device_block<T> &to, const block_weights &from) {
-        const std::vector<float> q_gain = widen(from.q_norm), k_gain = widen(from.k_norm);
-        std::vector<float> gain = q_gain;
-        for (float &value : gain) value = float(value * M_LOG2E / std::sqrt(double(HEAD_WIDTH)));
-        to.scores_are_bounded = bound_scores(gain.data(), k_gain.data()) <= SCORE_BOUND;
+        to.scores_are_bounded = has_bounded_scores(&from);
+        const std::vector<float> k_gain = widen(from.k_norm);
+        std::vector<float> gain = widen(from.q_norm);
+        for (float &value : gain) value = scaled_q_gain(value);
         gain.insert(gain.end(), k_gain.begin(), k_gain.end());
         add_vector(to.qk_gain, gain);
         add_vector(to.attention_norm, widen(from.attention_norm));
