@@ -22,6 +22,8 @@
 
 enum { ROWS_A_WRITE = 64, CLAMPED_BIAS_STRIDE = 2048, CLAMPED_ROW_STRIDE = 4096 };
 enum { OUTLIER_CHANNEL = 77, OTHER_OUTLIER_CHANNEL = 613 };
+// The square of this is some 25 times the norms' epsilon. With much less, FP16 would round the weights.
+static const float SMALL_SCALE = 1.f / 64;
 
 // SplitMix64: its output for a counter.
 static inline uint64_t mix(uint64_t counter) {
@@ -46,18 +48,35 @@ static float exponential(float x) { return 1 + x * (1 + x / 2 * (1 + x / 3 * (1 
 
 static bool named(const table_entry *entry, const char *part) { return strstr(entry->name, part) != NULL; }
 
+// Whether a row of a product, or a value of its bias, goes into a norm: through the residual, as q or k, or in the
+// merger.
+static bool feeds_a_norm(const table_entry *entry, int output) {
+    return named(entry, "patch_embed") || named(entry, "attn.proj") || named(entry, "mlp.down_proj") ||
+           named(entry, "merger.proj") || (named(entry, "attn.qkv") && output < 2 * WIDTH);
+}
+
+static float scale_of(const table_entry *entry, int output, const stand_in_options *options) {
+    return options->small_activations && feeds_a_norm(entry, output) ? SMALL_SCALE : 1;
+}
+
 static void draw_bias(float *out, const table_entry *entry, uint64_t counter, const stand_in_options *options) {
     draw_noise(out, counter, 0.1f, entry->columns);
+    for (int i = 0; i < entry->columns; i++) out[i] *= scale_of(entry, i, options);
     if (named(entry, "gate_proj")) out[0] = out[CLAMPED_BIAS_STRIDE] = 12;
-    if (named(entry, "up_proj")) out[1] = 14, out[1 + CLAMPED_BIAS_STRIDE] = -14;
-    if (named(entry, "down_proj") && entry->block == options->depth - 2)
-        out[OUTLIER_CHANNEL] = 700, out[OTHER_OUTLIER_CHANNEL] = -400;
+    if (named(entry, "up_proj")) {
+        out[1] = 14;
+        out[1 + CLAMPED_BIAS_STRIDE] = -14;
+    }
+    if (named(entry, "down_proj") && entry->block == options->depth - 2 && !options->small_activations) {
+        out[OUTLIER_CHANNEL] = 700;
+        out[OTHER_OUTLIER_CHANNEL] = -400;
+    }
 }
 
 static void draw_gain(float *out, const table_entry *entry, uint64_t counter, const stand_in_options *options) {
     // As trained norms do, those after the outliers mute them and restore the rest.
-    const bool is_late =
-        named(entry, "post_layernorm") || (entry->block == options->depth - 1 && named(entry, ".norm"));
+    const bool is_late = !options->small_activations && (named(entry, "post_layernorm") ||
+                                                         (entry->block == options->depth - 1 && named(entry, ".norm")));
     const float typical = is_late ? 8 : named(entry, "attn.") ? (float)options->qk_gain : 1;
     draw_noise(out, counter, 0.2f, entry->columns);
     for (int i = 0; i < entry->columns; i++) out[i] = typical * exponential(out[i]);
@@ -71,7 +90,7 @@ static void draw_row(float *out, int index, int row, const stand_in_options *opt
         (named(entry, "bias") ? draw_bias : draw_gain)(out, entry, counter, options);
         return;
     }
-    float spread = 1 / sqrtf((float)entry->columns);
+    float spread = scale_of(entry, row, options) / sqrtf((float)entry->columns);
     if (named(entry, "attn.proj") || named(entry, "mlp.down_proj")) spread *= 0.3f;
     if ((named(entry, "merger.gate") || named(entry, "merger.up")) && row % CLAMPED_ROW_STRIDE == 0) spread *= 12;
     draw_noise(out, counter, spread, entry->columns);
@@ -109,7 +128,10 @@ static bool write_tensors(const staged_file *file, long offset, const stand_in_o
             failure cause;
             if (write_rows(file, offset, index, row, options, &cause)) continue;
 #pragma omp critical
-            written = false, *why = cause;
+            {
+                written = false;
+                *why = cause;
+            }
         }
         offset += (long)bytes_of_rows(entry, entry->rows);
     }
@@ -118,8 +140,8 @@ static bool write_tensors(const staged_file *file, long offset, const stand_in_o
 
 static void mark(cJSON *object, const stand_in_options *options) {
     char recipe[128];
-    snprintf(recipe, sizeof recipe, "stand-in weights: glmvis synth --seed %d --depth %d --qk-gain %g", options->seed,
-             options->depth, options->qk_gain);
+    snprintf(recipe, sizeof recipe, "stand-in weights: glmvis synth --seed %d --depth %d --qk-gain %g%s", options->seed,
+             options->depth, options->qk_gain, options->small_activations ? " --small-activations" : "");
     cJSON_AddStringToObject(object, STAND_IN_KEY, recipe);
 }
 
@@ -185,14 +207,22 @@ static bool check_no_other_weights(const char *folder, failure *why) {
     return !entry;
 }
 
+// The weights are placed only once their settings are written too.
+static bool write_both(staged_file *weights, const char *folder, const stand_in_options *options, failure *why) {
+    staged_file config;
+    const bool opened =
+        write_weights(weights, options, why) && staged_file_open(&config, path_in(folder, "config.json").text, why);
+    if (!opened || !write_config(&config, options, why))
+        staged_file_discard(weights);
+    else if (staged_file_commit(weights, why))
+        return staged_file_commit(&config, why);
+    if (opened) staged_file_discard(&config);
+    return false;
+}
+
 bool stand_in_write(const char *folder, const stand_in_options *options, failure *why) {
-    staged_file config, weights;
-    if (!make_folders(folder, why) || !check_no_other_weights(folder, why) ||
-        !staged_file_open(&weights, path_in(folder, WEIGHTS_FILE).text, why))
-        return false;
-    if (!write_weights(&weights, options, why) || !staged_file_open(&config, path_in(folder, "config.json").text, why))
-        return staged_file_discard(&weights), false;
-    if (!write_config(&config, options, why)) return staged_file_discard(&weights), staged_file_discard(&config), false;
-    if (!staged_file_commit(&weights, why)) return staged_file_discard(&config), false;
-    return staged_file_commit(&config, why);
+    staged_file weights;
+    return make_folders(folder, why) && check_no_other_weights(folder, why) &&
+           staged_file_open(&weights, path_in(folder, WEIGHTS_FILE).text, why) &&
+           write_both(&weights, folder, options, why);
 }

@@ -7,6 +7,7 @@
 typedef struct {
     int seed, depth;
     double qk_gain;             // the typical gain of the q and k norms; 6 gives scores in the hundreds
+    bool small_activations;     // every norm gets values so small that its epsilon counts
     bool (*is_cancelled)(void); // asked between tensors, unless it is NULL
 } stand_in_options;
 

@@ -20,6 +20,8 @@ int command_synth(int argc, char **argv) {
         NUMBER_OPTION("--qk-gain", &stand_in.qk_gain, 0, 100,
                       "the typical gain of the q and k norms (default: 1.3);\n6 gives scores in the hundreds, for use "
                       "with --depth 2"),
+        FLAG_OPTION(NULL, "--small-activations", &stand_in.small_activations,
+                    "give every norm values so small that a wrong epsilon shows"),
         {0},
     };
     const syntax command = {
@@ -36,7 +38,8 @@ int command_synth(int argc, char **argv) {
     failure why;
     // Ctrl-C takes effect once the unfinished gigabyte has been removed.
     const struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = SA_RESETHAND};
-    sigaction(SIGINT, &catching, NULL), sigaction(SIGTERM, &catching, NULL);
+    sigaction(SIGINT, &catching, NULL);
+    sigaction(SIGTERM, &catching, NULL);
     const bool written = stand_in_write(argv[0], &stand_in, &why);
     if (caught) raise(caught);
     if (!written) return cannot_run(&why);
