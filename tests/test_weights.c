@@ -247,7 +247,7 @@ TEST(a_folder_of_gguf_files_gives_its_one_tower) {
     save(&files, "mmproj-BF16.gguf");
     expect_tower(folder);
     save(&files, "mmproj-F16.gguf");
-    expect_refusal(folder, "give -m the one file to use");
+    expect_refusal(folder, "name the one file to use");
 }
 
 TEST(other_models_are_named) {

@@ -71,7 +71,7 @@ static bool take(assembly *self, found_tensor offered, failure *why) {
         return false;
 
     found_tensor *slot = is_second_frame ? &self->second_frame : &self->found[index];
-    if (slot->stored) return fail(why, "%s is also in %s; give -m the one file to use", name, slot->path);
+    if (slot->stored) return fail(why, "%s is also in %s; name the one file to use", name, slot->path);
     *slot = offered;
     self->count++;
     if (entry->block >= self->tower.depth) self->tower.depth = entry->block + 1;

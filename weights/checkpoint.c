@@ -23,7 +23,10 @@ bool checkpoint_read_json(cJSON **out, const char *folder, const char *name, fai
     if (!mapping_open(&file, path.text, why)) return fail(why, "%s: %s", path.text, why->text);
     cJSON *parsed = cJSON_ParseWithLength((const char *)file.bytes, file.size);
     mapping_close(&file);
-    if (cJSON_IsObject(parsed)) return *out = parsed, true;
+    if (cJSON_IsObject(parsed)) {
+        *out = parsed;
+        return true;
+    }
     cJSON_Delete(parsed);
     return fail(why, "%s: this is not a JSON object in UTF-8; repair it, or download it again", path.text);
 }

@@ -7,6 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#if OPENSSL_VERSION_NUMBER < 0x30000000L
+#define LIBCRYPTO "libcrypto.so.1.1"
+#else
+#define LIBCRYPTO "libcrypto.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION)
+#endif
+
 #define FUNCTIONS(X)                                                                                                   \
     X(EVP_MD_CTX_new)                                                                                                  \
     X(EVP_MD_CTX_free)                                                                                                 \
@@ -26,26 +32,31 @@ bool digest_parse(digest *out, const char *text) {
     return true;
 }
 
-bool digest_file(digest *out, const char *path, const digest *like, failure *why) {
-    if (!library_load("libcrypto.so.3", FUNCTIONS(LIBRARY_NAME), &api, why))
-        return fail(why, "checking a download needs libcrypto (%s); install the package openssl", why->text);
-    mapping file;
-    if (!mapping_open(&file, path, why)) return fail(why, "%s: %s", path, why->text);
-    const bool is_git_blob = strlen(like->hex) == SHA1_DIGITS;
+static bool hash(digest *out, const void *bytes, size_t size, bool as_git_blob, failure *why) {
+    if (!library_load(LIBCRYPTO, FUNCTIONS(LIBRARY_NAME), &api, why))
+        return fail(why, "hashing needs libcrypto (%s); install the package openssl", why->text);
     char opening[32];
-    const int opening_bytes = is_git_blob ? snprintf(opening, sizeof opening, "blob %zu", file.size) + 1 : 0;
-
-    uint8_t hash[EVP_MAX_MD_SIZE];
-    unsigned hash_bytes = 0;
+    const int opening_bytes = as_git_blob ? snprintf(opening, sizeof opening, "blob %zu", size) + 1 : 0;
+    uint8_t sum[EVP_MAX_MD_SIZE];
+    unsigned sum_bytes = 0;
     EVP_MD_CTX *state = api.EVP_MD_CTX_new();
-    const bool hashed = state && api.EVP_DigestInit(state, is_git_blob ? api.EVP_sha1() : api.EVP_sha256()) &&
+    const bool hashed = state && api.EVP_DigestInit(state, as_git_blob ? api.EVP_sha1() : api.EVP_sha256()) &&
                         api.EVP_DigestUpdate(state, opening, opening_bytes) &&
-                        api.EVP_DigestUpdate(state, file.bytes, file.size) &&
-                        api.EVP_DigestFinal(state, hash, &hash_bytes);
+                        api.EVP_DigestUpdate(state, bytes, size) && api.EVP_DigestFinal(state, sum, &sum_bytes);
     api.EVP_MD_CTX_free(state);
-    const bool intact = mapping_is_intact(&file, why);
+    for (size_t i = 0; i < sum_bytes; i++) snprintf(out->hex + 2 * i, 3, "%02x", sum[i]);
+    return hashed || fail(why, "OpenSSL could not compute a hash; check its configuration");
+}
+
+bool digest_sha256(digest *out, const void *bytes, size_t size, failure *why) {
+    return hash(out, bytes, size, false, why);
+}
+
+bool digest_file(digest *out, const char *path, const digest *like, failure *why) {
+    mapping file;
+    const bool hashed = mapping_open(&file, path, why) &&
+                        hash(out, file.bytes, file.size, like && strlen(like->hex) == SHA1_DIGITS, why) &&
+                        mapping_is_intact(&file, why);
     mapping_close(&file);
-    if (!intact) return fail(why, "%s: %s", path, why->text);
-    for (size_t i = 0; i < hash_bytes; i++) snprintf(out->hex + 2 * i, 3, "%02x", hash[i]);
-    return hashed || fail(why, "%s: OpenSSL could not hash it; check OpenSSL's configuration", path);
+    return hashed || fail(why, "%s: %s", path, why->text);
 }

@@ -2,6 +2,8 @@
 #pragma once
 #include "base/failure.h"
 
+#include <stddef.h>
+
 enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
 
 typedef struct {
@@ -11,5 +13,7 @@ typedef struct {
 // Takes 40 or 64 hex digits, bare or as an ETag quotes them. False for anything else, and for NULL.
 bool digest_parse(digest *out, const char *text);
 
-// Hashes a file in the way that gave `like`. The failure names the file.
+bool digest_sha256(digest *out, const void *bytes, size_t size, failure *why);
+
+// Hashes a file in the way that gave `like`, or with NULL by SHA-256. The failure names the file.
 bool digest_file(digest *out, const char *path, const digest *like, failure *why);

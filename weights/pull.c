@@ -10,15 +10,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
 
-enum { MAX_FRUITLESS_TRIES = 3 };
+// huggingface_hub's numbers, but for the last: it would wait for as long as it is asked.
+enum { MAX_RETRIES = 5, LONGEST_BACKOFF_SECONDS = 8, LONGEST_WAIT_SECONDS = 3600 };
 
 typedef struct {
     http *hub;
@@ -40,6 +43,21 @@ static file_path hub_path(const pull *self, const char *name) {
     return path_in(path_in(OFFICIAL_REPOSITORY "/resolve", self->commit.hex[0] ? self->commit.hex : "main").text, name);
 }
 
+// After a request that failed: waits, and returns true, if it is worth repeating.
+static bool wait_to_retry(const pull *self, const char *name, http_outcome outcome, int retries, failure *why) {
+    // A hub that was never reached is most likely a machine with no network, whose user should hear so at once.
+    const bool may_pass = outcome == HTTP_BUSY || (outcome == HTTP_INTERRUPTED && self->commit.hex[0]);
+    if (!may_pass || retries == MAX_RETRIES) return false;
+    const long requested = outcome == HTTP_BUSY ? http_requested_wait(self->hub) : -1;
+    if (requested > LONGEST_WAIT_SECONDS) return fail(why, "%s: it asks for %ld minutes", why->text, requested / 60);
+    // The hub rounds its seconds down.
+    const long seconds = requested >= 0 ? requested + 1 : MIN(1 << retries, LONGEST_BACKOFF_SECONDS);
+    self->observer->notice("%s: %.*s; retry %d of %d in %ld s", name, (int)strcspn(why->text, ";"), why->text,
+                           retries + 1, MAX_RETRIES, seconds);
+    sleep(seconds);
+    return true;
+}
+
 static bool append(void *context, const void *bytes, uint64_t count, uint64_t total, failure *why) {
     download *file = context;
     if (!write_all(file->descriptor, bytes, count, (long)file->size, file->partial.text, why)) return false;
@@ -57,7 +75,7 @@ static bool start_over(download *file, failure *why) {
 static bool receive_rest(download *file, failure *why) {
     const pull *self = file->owner;
     uint64_t furthest = file->size;
-    for (int fruitless = 0;;) {
+    for (int retries = 0;; retries++) {
         if (file->size) self->observer->notice("%s: resuming at byte %ju", file->name, (uintmax_t)file->size);
         http_outcome outcome = http_get(self->hub, hub_path(self, file->name).text, file->size, append, file, why);
         if (outcome == HTTP_NO_RANGES) {
@@ -65,11 +83,10 @@ static bool receive_rest(download *file, failure *why) {
             outcome = http_get(self->hub, hub_path(self, file->name).text, 0, append, file, why);
         }
         if (outcome == HTTP_DONE) return true;
-        fruitless = file->size > furthest ? 0 : fruitless + 1;
-        if (file->size > furthest) furthest = file->size;
-        if (outcome != HTTP_INTERRUPTED || fruitless == MAX_FRUITLESS_TRIES)
+        if (file->size > furthest) retries = 0;
+        furthest = MAX(furthest, file->size);
+        if (!wait_to_retry(self, file->name, outcome, retries, why))
             return fail(why, "%s: %s%s", file->name, why->text, file->size ? "; `glmvis pull` will resume" : "");
-        sleep(fruitless);
     }
 }
 
@@ -124,7 +141,9 @@ static http_outcome look_up(digest *hash, pull *self, const char *name, failure 
 
 static bool fetch(pull *self, const char *name, bool is_optional, failure *why) {
     digest hash, found;
-    const http_outcome outcome = look_up(&hash, self, name, why);
+    http_outcome outcome = look_up(&hash, self, name, why);
+    for (int retries = 0; wait_to_retry(self, name, outcome, retries, why); retries++)
+        outcome = look_up(&hash, self, name, why);
     if (outcome != HTTP_DONE)
         return (is_optional && outcome == HTTP_NOT_FOUND) || fail(why, OFFICIAL_REPOSITORY "/%s: %s", name, why->text);
     self->snapshot = path_in(path_in(self->repository.text, "snapshots").text, self->commit.hex);
@@ -188,6 +207,12 @@ static void read_token(char token[static 1024]) {
     FILE *stored = fopen(cache_token_file().text, "re");
     if (!stored || fscanf(stored, "%1023s", token) != 1) token[0] = '\0';
     if (stored) fclose(stored);
+}
+
+const char *pull_offline_variable(void) {
+    const char *own = getenv("HF_HUB_OFFLINE"), *variable = own && *own ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
+    const char *value = getenv(variable);
+    return value && fnmatch("@(1|on|yes|true)", value, FNM_EXTMATCH | FNM_CASEFOLD) == 0 ? variable : NULL;
 }
 
 bool weights_pull(file_path *folder, const pull_observer *observer, failure *why) {

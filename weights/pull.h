@@ -10,6 +10,9 @@ typedef struct {
     void (*notice)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 } pull_observer;
 
+// The name of the variable that forbids downloads, as huggingface_hub reads them; NULL if none does.
+const char *pull_offline_variable(void);
+
 // Fetches what is missing or damaged, and gives the checkpoint folder. An unfinished download is kept for the next
 // call.
 bool weights_pull(file_path *folder, const pull_observer *observer, failure *why);

@@ -103,7 +103,9 @@ static bool refuse(const setting *rule, const cJSON *value, failure *why) {
     fail(why, "it sets %.100s to %.100s, and glmvis implements %s%s; " UNIMPLEMENTED_REMEDY, value->string,
          found_text ? found_text : "another value", expected_text ? "only " : "no such setting",
          expected_text ? expected_text : "");
-    free(found_text), free(expected_text), cJSON_Delete(expected);
+    free(found_text);
+    free(expected_text);
+    cJSON_Delete(expected);
     return false;
 }
 
@@ -146,8 +148,8 @@ static bool check_known_keys(source from, const cJSON *object, const char *spare
 
 static bool read_depth(int *depth, const cJSON *value, failure *why) {
     if (!value) return true;
-    for (int blocks = 1; blocks <= MAX_DEPTH; blocks++)
-        if (is_number(value, blocks)) return *depth = blocks, true;
+    for (*depth = MAX_DEPTH; *depth > 0; --*depth)
+        if (is_number(value, *depth)) return true;
     return fail(why, "its %s is not from 1 to %d; " UNIMPLEMENTED_REMEDY, value->string, MAX_DEPTH);
 }
 

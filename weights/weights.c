@@ -54,8 +54,10 @@ static bool add_file(weights *self, const char *path, bool in_folder, failure *w
     self->files = file;
 
     const bool mapped = check_download_ended(path, why) && mapping_open(&file->bytes, path, why);
-    if (mapped && in_folder && safetensors_lacks_tower(file->bytes.bytes, file->bytes.size))
-        return mapping_close(&file->bytes), true;
+    if (mapped && in_folder && safetensors_lacks_tower(file->bytes.bytes, file->bytes.size)) {
+        mapping_close(&file->bytes);
+        return true;
+    }
     container *contents = &file->contents;
     if (!mapped || !container_parse(contents, file->bytes.bytes, file->bytes.size, why) ||
         (contents->is_gguf && !settings_check_gguf(contents->metadata, &self->stated, why))) {
@@ -85,7 +87,8 @@ static bool add_matching(weights *self, const char *pattern, failure *why) {
 // Fails if `path`, or with NULL any file, was passed over.
 static bool check_readable(const weights *self, const char *path, failure *why) {
     for (const weight_file *file = self->files; file; file = file->next)
-        if (file->unreadable.text[0] && (!path || strcmp(path, file->path) == 0)) return *why = file->unreadable, false;
+        if (file->unreadable.text[0] && (!path || strcmp(path, file->path) == 0))
+            return fail(why, "%s", file->unreadable.text);
     return true;
 }
 
@@ -121,8 +124,7 @@ static bool check_complete(const weights *self, bool is_folder, failure *why) {
                     "the language model; `glmvis pull` fetches the right shard",
                     self->path);
     if (missing)
-        return fail(why,
-                    "%s: the tower lacks %s; give -m a folder with all of the tower's shards, or run `glmvis pull`",
+        return fail(why, "%s: the tower lacks %s; name a folder with all of the tower's shards, or run `glmvis pull`",
                     self->path, missing);
     if (found_depth != depth)
         return fail(why,
@@ -150,8 +152,10 @@ static bool add_lone_file(weights *self, failure *why) {
 
 static weights *open_path(const char *path, failure *why) {
     struct stat status;
-    if (stat(path, &status) != 0)
-        return fail(why, "%s: %m; give -m a weight file or a checkpoint folder, or run `glmvis pull`", path), NULL;
+    if (stat(path, &status) != 0) {
+        fail(why, "%s: %m; name a weight file or a checkpoint folder, or run `glmvis pull`", path);
+        return NULL;
+    }
     weights *self = allocate(sizeof *self);
     self->path = copy_text(path);
     pthread_mutex_init(&self->hashing, NULL);
@@ -172,30 +176,34 @@ static bool try_cached(const char *path, void *context) {
     cache_candidates *candidates = context;
     failure why;
     weights *self = open_path(path, &why);
-    if (self && !self->stated.stand_in) return candidates->found = self, true;
-    if (self) fail(&why, "%s: these are stand-in weights, which are used only when -m names them", path);
+    if (self && !self->stated.stand_in) {
+        candidates->found = self;
+        return true;
+    }
+    if (self) fail(&why, "%s: these are stand-in weights, which are used only when they are named", path);
     weights_close(self);
     if (!candidates->first_refusal.text[0]) candidates->first_refusal = why;
     return false;
 }
 
-static weights *open_cached(failure *why) {
+weights *weights_open_cached(failure *why) {
     cache_candidates candidates = {0};
     if (cache_search(try_cached, &candidates)) return candidates.found;
     if (candidates.first_refusal.text[0])
-        fail(why, "the download cache has no usable weights; run `glmvis pull`, or name them with -m. It has %s",
+        fail(why,
+             "the download cache has no usable weights; run `glmvis pull`, or name them with the option model. It has "
+             "%s",
              candidates.first_refusal.text);
     else
-        fail(
-            why,
-            "no weights were found; run `glmvis pull` to download them (1.3 GB), or name them with -m or GLMVIS_MODEL");
+        fail(why, "no weights were found; run `glmvis pull` to download them (1.3 GB), or name them with the option "
+                  "model or GLMVIS_MODEL");
     return NULL;
 }
 
 weights *weights_open(const char *path, failure *why) {
     if (path) return open_path(path, why);
     path = getenv("GLMVIS_MODEL");
-    if (!path || !*path) return open_cached(why);
+    if (!path || !*path) return weights_open_cached(why);
     weights *self = open_path(path, why);
     if (!self) fail(why, "GLMVIS_MODEL=%s", why->text);
     return self;
@@ -223,7 +231,7 @@ bool weights_are_stand_in(const weights *self) { return self->stated.stand_in; }
 bool weights_check_default_budget(const weights *self, failure *why) {
     return !self->stated.other_budget[0] || fail(why,
                                                  "%s: it sets %s, which is not glmvis's default; say which budget you "
-                                                 "want, with both --min-tokens and --max-tokens",
+                                                 "want, with both the option min_tokens and the option max_tokens",
                                                  self->path, self->stated.other_budget);
 }
 

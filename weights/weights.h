@@ -8,6 +8,8 @@ typedef struct weights weights;
 // `path` is a weight file or a checkpoint folder. NULL means $GLMVIS_MODEL, then the download cache, in which
 // stand-in weights are never taken. Reads headers only.
 weights *weights_open(const char *path, failure *why);
+// Looks in the download cache alone.
+weights *weights_open_cached(failure *why);
 void weights_close(weights *self);
 
 const model *weights_model(const weights *self);

@@ -19,7 +19,8 @@ static void show_progress(const char *name, uint64_t done, uint64_t total) {
     const double now = omp_get_wtime();
     if (strcmp(name, current) != 0 || done < done_at_start) {
         snprintf(current, sizeof current, "%s", name);
-        started = shown = now, done_at_start = done;
+        started = shown = now;
+        done_at_start = done;
         say("downloading %s (%s)", name, total ? readable_bytes((double)total).text : "of unknown size");
     }
     if (now - shown < REDRAW_SECONDS || done == done_at_start || total < done) return;
@@ -36,6 +37,20 @@ static void show_progress(const char *name, uint64_t done, uint64_t total) {
         say("%s", line);
 }
 
+static weights *download(failure *why) {
+    file_path folder;
+    const bool pulled = weights_pull(&folder, &(pull_observer){show_progress, say}, why);
+    show_status("");
+    return pulled ? weights_open(folder.text, why) : NULL;
+}
+
+static weights *take_from_cache(const char *variable, failure *why) {
+    say("%s is set, so nothing is downloaded or checked against the hub", variable);
+    weights *tower = weights_open_cached(why);
+    if (!tower) fail(why, "the download cache has no usable weights; unset %s to download them", variable);
+    return tower;
+}
+
 int command_pull(int argc, char **argv) {
     const syntax command = {
         .examples = "  glmvis pull                          download the weights, or finish or repair a download\n"
@@ -43,21 +58,19 @@ int command_pull(int argc, char **argv) {
         .operands = "",
         .description = "Downloads the vision tower of " OFFICIAL_REPOSITORY ", 1.3 GB, into the Hugging Face cache,\n"
                        "where the other commands find it, and prints its folder. HF_HOME moves the cache, HF_ENDPOINT\n"
-                       "names a mirror, and HF_TOKEN gives an access token.\n",
+                       "names a mirror, HF_TOKEN gives an access token, and HF_HUB_OFFLINE=1 forbids downloads.\n",
         .options = (const option[]){{0}},
     };
     options_parse(&command, argc, argv);
     failure why;
-    file_path folder;
-    const bool pulled = weights_pull(&folder, &(pull_observer){show_progress, say}, &why);
-    show_status("");
-    weights *tower = pulled ? weights_open(folder.text, &why) : NULL;
+    const char *offline = pull_offline_variable();
+    weights *tower = offline ? take_from_cache(offline, &why) : download(&why);
     if (!tower) return cannot_run(&why);
     say("%s, with fingerprint %s",
         weights_are_stand_in(tower) ? "the hub served stand-in weights, which only -m will use"
                                     : "the weights are ready",
         weights_fingerprint(tower));
+    puts(weights_path(tower));
     weights_close(tower);
-    puts(folder.text);
     return 0;
 }

@@ -3,6 +3,8 @@
 # shellcheck source=tests/cli/harness.sh
 source "$(dirname "$0")/harness.sh"
 
+unset HF_HUB_OFFLINE TRANSFORMERS_OFFLINE
+
 SHARD=model-00062-of-00062.safetensors
 COMMIT=0123456789abcdef0123456789abcdef01234567
 REPOSITORY=cache/hub/models--zai-org--GLM-5.3-Flash
@@ -91,9 +93,9 @@ test_a_dropped_connection_is_resumed() {
 test_the_next_run_resumes() {
     start_hub
     echo 300000 >"hub/$SHARD.drop"
-    echo 503 >"hub/$SHARD.status"
+    echo 410 >"hub/$SHARD.status"
     expect 2 "$GLMVIS" pull
-    contains stderr "answered 503"
+    contains stderr "answered 410"
     contains stderr "will resume"
     [[ ! -e $SNAPSHOT/$SHARD && ! -e $REPOSITORY/refs/main ]]
     expect 2 "$GLMVIS" info
@@ -102,6 +104,53 @@ test_the_next_run_resumes() {
     : >requests
     pull_small_shard
     equal "$(grep '^storage GET' requests)" "storage GET /signed/$SHARD token=none from=300000"
+}
+
+test_a_busy_hub_is_asked_again_when_it_says() {
+    start_hub
+    printf '%s\n' '503 Server: mock' '500 Server: mock' '429 Retry-After: 0' \
+        '503 Retry-After: Wed, 21 Oct 2015 07:28:00 GMT' '429 ratelimit: "resolvers";r=0;t=2' >hub/busy
+    echo '429 retry-after: 1' >hub/storage-busy
+    local start=$SECONDS
+    pull_small_shard
+    equal "$(grep -o 'retry .*' stderr | cut -d ' ' -f 2,6 | paste -sd ,)" '1 1,2 2,3 1,4 1,5 3,1 2'
+    ((SECONDS - start >= 10))
+    lacks stderr resuming # the error's text is no part of the file
+}
+
+test_a_hub_that_stays_busy_is_given_up() {
+    start_hub
+    printf '503 Retry-After: 0\n%.0s' {1..7} >hub/busy
+    expect 2 "$GLMVIS" pull
+    contains stderr "answered 503 (an error); try again later"
+    equal "$(grep -c '^hub' requests)" 6
+    echo '429 Retry-After: 86400' >hub/busy
+    expect 2 "$GLMVIS" pull
+    contains stderr "it asks for 1440 minutes"
+}
+
+test_a_hub_that_cannot_be_reached_is_reported_at_once() {
+    start_hub
+    kill $!
+    wait $! || true
+    expect 2 "$GLMVIS" pull
+    contains stderr "check the network"
+    lacks stderr retry
+}
+
+test_offline_takes_only_what_is_cached() {
+    start_hub
+    : >requests
+    local setting
+    for setting in HF_HUB_OFFLINE=1 HF_HUB_OFFLINE=True TRANSFORMERS_OFFLINE=yes; do
+        expect 2 env "$setting" "$GLMVIS" pull
+        contains stderr "unset ${setting%=*}"
+    done
+    blank_tower "$SNAPSHOT/$SHARD"
+    HF_HUB_OFFLINE=on expect 0 "$GLMVIS" pull
+    equal "$(cat stdout requests)" "$PWD/$SNAPSHOT"
+    rm -r cache
+    HF_HUB_OFFLINE=0 TRANSFORMERS_OFFLINE=1 pull_small_shard
 }
 
 test_any_leftover_part_ends_in_the_right_file() {
@@ -223,7 +272,7 @@ test_stand_in_weights_are_never_taken_from_the_cache() {
     ln -s "$(stand_in 1)/model.safetensors" "$SNAPSHOT/$SHARD"
     picture image.ppm 28 28
     expect 2 "$GLMVIS" encode image.ppm --device cpu -o out.raw
-    contains stderr "used only when -m names them"
+    contains stderr "used only when they are named"
     GLMVIS_MODEL=$SNAPSHOT expect 0 "$GLMVIS" encode image.ppm --device cpu -o out.raw
     contains stderr "holds stand-in weights"
 }

@@ -8,6 +8,8 @@
 //   no-ranges    ranges are ignored
 //   NAME.drop    the next download of NAME breaks off after this many bytes
 //   NAME.status  downloads of NAME get this status, once any drop has been used up
+//   busy         its first line, "STATUS HEADER", answers the hub's next request and is then used up
+//   storage-busy the same for the storage's next download
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -58,6 +60,22 @@ static bool read_request(request *out, FILE *client) {
     return out->name++ != NULL;
 }
 
+static bool answer_busy(int client, const char *script) {
+    char lines[8 * TEXT] = "", *header;
+    FILE *file = fopen(script, "r");
+    if (!file) return false;
+    const size_t size = fread(lines, 1, sizeof lines - 1, file);
+    fclose(file);
+    if (size == 0) return false;
+    char *rest = lines;
+    const long status = strtol(strsep(&rest, "\n"), &header, 10);
+    file = fopen(script, "w");
+    fputs(rest, file);
+    fclose(file);
+    dprintf(client, "HTTP/1.1 %ld Busy\r\n%s\r\nContent-Length: 4\r\n" END_OF_HEADERS "busy", status, header + 1);
+    return true;
+}
+
 static void refuse(int client, long status, const char *code, const char *message) {
     dprintf(client,
             "HTTP/1.1 %ld No\r\nX-Error-Code: %s\r\nX-Error-Message: %s\r\nContent-Length: %zu\r\n" END_OF_HEADERS "%s",
@@ -94,6 +112,9 @@ static void answer(int client, int server, const request *asked) {
     struct stat status;
     read_word(commit, "commit", "", false);
     const bool is_resolve = strncmp(asked->path, RESOLVE, strlen(RESOLVE)) == 0;
+    if (server == HUB ? answer_busy(client, "busy")
+                      : !strcmp(asked->method, "GET") && answer_busy(client, "storage-busy"))
+        return;
     if (server == HUB && read_word(token, "token", "", false) && strcmp(token, asked->token) != 0)
         refuse(client, 401, "RepoNotFound", "Invalid username or password.");
     else if (stat(asked->name, &status) != 0 || !read_word(hash, asked->name, ".hash", false))
@@ -117,14 +138,19 @@ static int listen_on(char origin[static 64], const char *host) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = inet_addr(host)};
     const int listener = socket(AF_INET, SOCK_STREAM, 0);
     if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) || listen(listener, 16) ||
-        getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}))
-        perror(host), exit(1);
+        getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address})) {
+        perror(host);
+        exit(1);
+    }
     snprintf(origin, 64, "http://%s:%d", host, ntohs(address.sin_port));
     return listener;
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2 || chdir(argv[1]) != 0) return fputs("usage: mock_hub FOLDER\n", stderr), 2;
+    if (argc != 2 || chdir(argv[1]) != 0) {
+        fputs("usage: mock_hub FOLDER\n", stderr);
+        return 2;
+    }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     setvbuf(stdout, NULL, _IOLBF, 0);
