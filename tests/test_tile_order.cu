@@ -18,48 +18,56 @@ tiled_chain block_chain(int count, int rows, heights of_others) {
     const epilogue_kind kinds[] = {epilogue_kind::residual, epilogue_kind::hidden, epilogue_kind::residual,
                                    epilogue_kind::heads};
     tiled_chain chain = {};
-    chain.count = count, chain.rows = rows;
+    chain.count = count;
+    chain.rows = rows;
     for (int i = 0; i < count; i++) {
         tiled_product &of = chain.products[i];
-        const heights slabs = kinds[i] == epilogue_kind::hidden ? TALL : of_others;
-        of.epilogue.kind = kinds[i], of.outputs = outputs[i], of.columns = columns[i], of.fits_l2 = true;
-        of.least_slabs = slabs.least, of.most_slabs = slabs.most;
+        const heights subtiles = kinds[i] == epilogue_kind::hidden ? TALL : of_others;
+        of.epilogue.kind = kinds[i];
+        of.outputs = outputs[i];
+        of.columns = columns[i];
+        of.fits_l2 = true;
+        of.least_subtiles = subtiles.least;
+        of.most_subtiles = subtiles.most;
     }
     return chain;
 }
 
 void check_order(tiled_chain chain, int blocks, int late_rows) {
     order_tiles(chain, blocks, CLUSTER, late_rows);
-    const int slabs = ceil_div(chain.rows, MMA_ROWS);
-    std::vector<std::array<uint64_t, MAX_PRODUCTS>> done(slabs); // a bit for each tile of a slab
-    const auto is_whole = [&](int slab, int product) {
+    const int subtiles = ceil_div(chain.rows, MMA_ROWS);
+    std::vector<std::array<uint64_t, MAX_PRODUCTS>> done(subtiles); // a bit for each tile of a subtile
+    const auto is_whole = [&](int subtile, int product) {
         const tiled_product &of = chain.products[product];
-        return done[slab][product] == (uint64_t(1) << ceil_div(of.outputs, of.columns)) - 1;
+        return done[subtile][product] == (uint64_t(1) << ceil_div(of.outputs, of.columns)) - 1;
     };
 
     for (int ticket = 0; job_of_ticket<CLUSTER>(chain, ticket, 0).product >= 0; ticket++) {
         const job pair[] = {job_of_ticket<CLUSTER>(chain, ticket, 0), job_of_ticket<CLUSTER>(chain, ticket, 1)};
-        CHECK(pair[0].product == pair[1].product && pair[0].slabs == pair[1].slabs, "a pair's stages differ");
+        CHECK(pair[0].product == pair[1].product && pair[0].subtiles == pair[1].subtiles, "a pair's stages differ");
         CHECK(pair[0].shares_weights == pair[1].shares_weights, "only one of a pair shares its weights");
         CHECK(!pair[0].shares_weights || pair[0].column == pair[1].column, "a pair shares other columns");
         for (const job &own : pair) {
             const tiled_product &of = chain.products[own.product];
-            CHECK(own.slabs >= of.least_slabs && own.slabs <= of.most_slabs, "there is no tile of that height");
-            for (int slab = own.row / MMA_ROWS; slab < std::min(own.row / MMA_ROWS + own.slabs, slabs); slab++) {
+            CHECK(own.subtiles >= of.least_subtiles && own.subtiles <= of.most_subtiles,
+                  "there is no tile of that height");
+            for (int subtile = own.row / MMA_ROWS; subtile < std::min(own.row / MMA_ROWS + own.subtiles, subtiles);
+                 subtile++) {
                 const uint64_t tile = uint64_t(1) << own.column / of.columns;
-                CHECK(!(done[slab][own.product] & tile), "a tile comes twice, of %d rows", chain.rows);
-                CHECK(own.product == 0 || is_whole(slab, own.product - 1), "a tile is early, of %d rows", chain.rows);
-                done[slab][own.product] |= tile;
+                CHECK(!(done[subtile][own.product] & tile), "a tile comes twice, of %d rows", chain.rows);
+                CHECK(own.product == 0 || is_whole(subtile, own.product - 1), "a tile is early, of %d rows",
+                      chain.rows);
+                done[subtile][own.product] |= tile;
                 // Attention still writes the late rows, and reads all of qkv.
                 const bool is_free =
-                    (slab + 1) * MMA_ROWS <= chain.rows - late_rows && of.epilogue.kind != epilogue_kind::heads;
+                    (subtile + 1) * MMA_ROWS <= chain.rows - late_rows && of.epilogue.kind != epilogue_kind::heads;
                 CHECK(ticket >= chain.early_tickets || is_free, "a tile overtakes attention, of %d rows", chain.rows);
             }
         }
     }
-    for (int slab = 0; slab < slabs; slab++)
+    for (int subtile = 0; subtile < subtiles; subtile++)
         for (int product = 0; product < chain.count; product++)
-            CHECK(is_whole(slab, product), "a tile is missing, of %d rows", chain.rows);
+            CHECK(is_whole(subtile, product), "a tile is missing, of %d rows", chain.rows);
     if (late_rows && chain.rows > 2048) CHECK(chain.early_tickets > 0, "nothing runs beside the late rows");
 }
 
@@ -72,4 +80,15 @@ TEST(every_tile_comes_once_and_after_its_inputs) {
                 for (const int blocks : {114, 132})
                     for (const int late_rows : {0, 4, rows / 8 * 4})
                         check_order(block_chain(count, rows, of_others), blocks, late_rows);
+}
+
+TEST(only_a_blocks_chain_overlaps_attention) {
+    const auto early_tickets = [](epilogue_kind second) {
+        tiled_chain chain = block_chain(4, 3000, EITHER);
+        chain.products[1].epilogue.kind = second;
+        order_tiles(chain, 132, CLUSTER, 200);
+        return chain.early_tickets;
+    };
+    CHECK(early_tickets(epilogue_kind::hidden) > 0, "a block's chain waits for the late rows");
+    CHECK(early_tickets(epilogue_kind::heads) == 0, "qkv is written while attention reads it");
 }

@@ -3,8 +3,8 @@
 // may take its place for some number of rows only after giving the same bits in a trial on this very card.
 #include "kernels/cuda/cublas.cuh"
 
+#include "kernels/cuda/autotuner.cuh"
 #include "kernels/cuda/probe.cuh"
-#include "kernels/cuda/race.cuh"
 extern "C" {
 #include "base/library.h"
 }
@@ -43,9 +43,9 @@ constexpr int TYPICAL_ROWS = 4096;
 constexpr int CANDIDATES = 8;
 
 // Loading a kernel takes about 3 ms, and a better one saves microseconds. So the first batch makes do with the standard
-// kernels, later ones take cuBLAS's first suggestion for their size, and a size that goes on coming has a race.
-constexpr int BATCHES_BEFORE_RACE = 8;
-constexpr int LEAST_RACED_ROWS = 1024; // with fewer the card waits for the host, which a race would then time
+// kernels, later ones take cuBLAS's first suggestion for their size, and a size that goes on coming is autotuned.
+constexpr int BATCHES_BEFORE_TUNING = 8;
+constexpr int LEAST_TUNED_ROWS = 1024; // with fewer the card waits for the host, which would then be timed
 
 void check(cublasStatus_t status) {
     if (status == CUBLAS_STATUS_ALLOC_FAILED) ::check(cudaErrorMemoryAllocation);
@@ -93,7 +93,7 @@ struct kernel {
 struct kernels_of_size {
     std::vector<kernel> candidates; // the first is the best known
     int batches = 0, last_batch = 0;
-    std::unique_ptr<race> running;
+    std::unique_ptr<autotuner> tuner;
 };
 
 struct kernels_of_kind {
@@ -168,11 +168,11 @@ struct cublas::state {
         return found;
     }
 
-    void run_in_race(const cublas_product &product, kernels_of_size &size) {
-        size.running->take_turn(on.stream, [&](int runner) { run(product, size.candidates[runner]); });
-        if (!size.running->is_over()) return;
-        size.candidates = {size.candidates[size.running->winner()]};
-        size.running.reset();
+    void run_while_tuning(const cublas_product &product, kernels_of_size &size) {
+        size.tuner->take_turn(on.stream, [&](int index) { run(product, size.candidates[index]); });
+        if (!size.tuner->is_over()) return;
+        size.candidates = {size.candidates[size.tuner->fastest()]};
+        size.tuner.reset();
     }
 
     void multiply(const cublas_product &product) {
@@ -191,13 +191,13 @@ struct cublas::state {
             size.last_batch = batch;
             size.batches++;
             if (size.batches == 1) size.candidates = agreeing(kernels, product, 1);
-            if (size.batches == BATCHES_BEFORE_RACE && product.rows >= LEAST_RACED_ROWS) {
+            if (size.batches == BATCHES_BEFORE_TUNING && product.rows >= LEAST_TUNED_ROWS) {
                 size.candidates = agreeing(kernels, product, CANDIDATES);
-                size.running = std::make_unique<race>(int(size.candidates.size()));
+                size.tuner = std::make_unique<autotuner>(int(size.candidates.size()));
             }
         }
-        if (size.running)
-            run_in_race(product, size);
+        if (size.tuner)
+            run_while_tuning(product, size);
         else
             run(product, size.candidates.front());
     }

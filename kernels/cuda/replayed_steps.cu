@@ -92,7 +92,8 @@ class replayed_steps final : public tower_steps {
         const shape key = {batch, x, held};
         if (seen.size() == MOST_REMEMBERED && !seen.contains(key)) seen.clear();
         history &of = seen[key];
-        if (of.runs <= RUNS_BEFORE_GRAPH && of.runs++ == RUNS_BEFORE_GRAPH) of.graph.reset(capture_held());
+        if (of.runs == RUNS_BEFORE_GRAPH) of.graph.reset(capture_held());
+        if (of.runs <= RUNS_BEFORE_GRAPH) of.runs++;
         return of.graph.get();
     }
 

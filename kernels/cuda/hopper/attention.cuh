@@ -1,19 +1,9 @@
 // Attention on Hopper.
 #pragma once
 #include "kernels/cuda/batch.cuh"
+#include "kernels/cuda/hopper/tuning.cuh"
 
 constexpr int GROUP_QUERIES = 64;
-
-// GROUPS warpgroups take GROUP_QUERIES queries each through their image, STEP_KEYS keys at a time.
-template <int GROUPS_, int STEP_KEYS_> struct attention_shape {
-    static constexpr int GROUPS = GROUPS_, STEP_KEYS = STEP_KEYS_;
-};
-
-// Long steps cost less for each key. Short ones waste less past an image's end, and leave registers for a fourth
-// warpgroup. The choice goes by the image, so that its bits do not depend on the batch.
-using long_image_shape = attention_shape<3, 128>;
-using short_image_shape = attention_shape<4, 64>;
-constexpr int LEAST_LONG_ROWS = 4096;
 
 // Block b takes tasks b, b + blocks, b + 2 blocks and so on, up to the first that has no queries.
 //
@@ -21,7 +11,13 @@ constexpr int LEAST_LONG_ROWS = 4096;
 // the first, which keeps a few blocks on while the next products start in place of the others.
 attention_plan plan_hopper_attention(const packed_batch &batch, int blocks);
 
+// What the launch after attention must know to start before attention ends. Of `rows`, all but the last `late_rows` are
+// written once `early_blocks` has reached `blocks`. Until attention ends, it still reads all of qkv.
+struct attention_overlap {
+    int rows = 0, late_rows = 0, blocks = 0;
+};
+
 // out [rows, WIDTH] = softmax(q k) v by head and image. v is BF16 for the images that take the bounded softmax.
 // If there are late rows, each block adds one to `early_blocks` when it has no others left.
-void hopper_attention(const queue &on, half *out, const half *qkv, const device_batch &batch, bool scores_are_bounded,
-                      int *early_blocks);
+attention_overlap hopper_attention(const queue &on, half *out, const half *qkv, const device_batch &batch,
+                                   bool scores_are_bounded, int *early_blocks);

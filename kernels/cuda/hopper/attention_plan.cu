@@ -28,14 +28,16 @@ template <class Shape> struct task_table {
         const int left = ceil_div(end - first, GROUP_QUERIES);
         const int groups = left > 2 * widest ? widest : ceil_div(left, ceil_div(left, widest));
         const int queries = std::min(groups * GROUP_QUERIES, end - first);
-        // In rough cycles. Fewer warpgroups hide less of each other's latency.
-        const long cost = long(ceil_div(image.rows, STEP_KEYS)) * STEP_KEYS * (3 + 3 * groups) + 1000;
+        const long cost = task_cycles(ceil_div(image.rows, STEP_KEYS) * STEP_KEYS, groups);
 
         std::pop_heap(loads.begin(), loads.end(), std::greater{});
         auto &[time, block, count] = loads.back();
         tasks.resize(std::max(tasks.size(), size_t(count + 3) * blocks)); // with the ends of both lists
-        tasks[count++ * blocks + block] = {image.first_row, image.rows, first, short(queries), head};
-        time += cost, total_time += cost, end_time = std::max(end_time, time);
+        tasks[count * blocks + block] = {image.first_row, image.rows, first, short(queries), head};
+        count++;
+        time += cost;
+        total_time += cost;
+        end_time = std::max(end_time, time);
         std::push_heap(loads.begin(), loads.end(), std::greater{});
         return queries;
     }
@@ -52,10 +54,12 @@ template <class Shape> struct task_table {
                 for (int query = 0, end = image.rows - late_rows; query < end;) {
                     // When less than a full round is left, narrower tasks spread it over all the blocks.
                     const long steps = ceil_div(image.rows, STEP_KEYS), round = steps * blocks;
-                    if (given++ % blocks == 0)
+                    if (given % blocks == 0)
                         widest = int(std::min<long>(Shape::GROUPS, (work_left + round - 1) / round));
                     const int queries = add(image, head, query, end, widest);
-                    query += queries, work_left -= ceil_div(queries, GROUP_QUERIES) * steps;
+                    given++;
+                    query += queries;
+                    work_left -= ceil_div(queries, GROUP_QUERIES) * steps;
                 }
     }
 
@@ -82,11 +86,10 @@ template <class Shape> attention_plan share_out(image_range images, int blocks, 
     whole.add_early(images, 0);
     const int late_rows = may_be_late && !images.empty() ? leftover_rows<Shape>(images[0].rows, blocks) : 0;
     if (late_rows) {
-        constexpr long HAND_OVER = 2000; // the count is slower to pass on than the end of a launch
         task_table<Shape> split(blocks);
         split.add_early(images, late_rows);
         const long early_time = split.end_time;
-        if (early_time + split.add_late(images[0], late_rows) + HAND_OVER < whole.end_time)
+        if (early_time + split.add_late(images[0], late_rows) + HAND_OVER_CYCLES < whole.end_time)
             return {std::move(split.tasks), 0, late_rows};
     }
     return {std::move(whole.tasks)};
@@ -105,7 +108,8 @@ attention_plan plan_hopper_attention(const packed_batch &batch, int blocks) {
     const bool may_be_late = batch.count == 1 && !batch.step_by_step;
     attention_plan plan = share_out<long_image_shape>({images.begin(), first_short}, blocks, may_be_late);
     const attention_plan rest = share_out<short_image_shape>({first_short, images.end()}, blocks, may_be_late);
-    plan.long_tasks = int(plan.tasks.size()), plan.late_rows += rest.late_rows;
+    plan.long_tasks = int(plan.tasks.size());
+    plan.late_rows += rest.late_rows;
     plan.tasks.insert(plan.tasks.end(), rest.tasks.begin(), rest.tasks.end());
     return plan;
 }

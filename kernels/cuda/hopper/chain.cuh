@@ -6,7 +6,7 @@
 
 constexpr int MAX_PRODUCTS = 4;
 
-// A product's input must have memory for so many rows; what the spare ones hold does not matter. The copy engine could
+// A product's input must have memory for so many rows; what the spare ones hold does not matter. TMA could
 // make them up, but so slowly that a small image would take up to a tenth longer.
 constexpr int padded_rows(int rows) { return ceil_div(rows, 2 * MMA_ROWS) * 2 * MMA_ROWS; }
 
@@ -50,30 +50,40 @@ struct product {
 
 // A launch clears the counters of the launch after the next.
 struct chain_counters {
-    static constexpr int SLABS = 8192;
-    alignas(128) int tickets;                           // drawn; each member has its own cache lines
-    alignas(128) int early_blocks;                      // of attention, that have only late rows left
-    alignas(128) int finished[MAX_PRODUCTS - 1][SLABS]; // tiles of each product, for each slab of rows
+    static constexpr int SUBTILES = 8192;
+    alignas(128) int tickets;                              // drawn; each member has its own cache lines
+    alignas(128) int early_blocks;                         // of attention, that have only late rows left
+    alignas(128) int finished[MAX_PRODUCTS - 1][SUBTILES]; // tiles of each product, for each subtile of rows
 };
+
+// A tile that only keeps its cluster in step lies past the last row, and counts its two subtiles there.
+constexpr int MAX_CHAIN_ROWS = (chain_counters::SUBTILES - 2) * MMA_ROWS;
 
 class product_chain {
   public:
     explicit product_chain(const queue &on);
 
     // A batch begins.
-    void begin(int batch_patches) { patches = batch_patches, late_rows = 0, products.clear(); }
+    void begin(int batch_patches);
     // out = epilogue(in [rows, inputs] weight^T), where `in` has padded_rows
     void add(void *out, const half *in, const device_linear<half> &linear, int rows, any_epilogue epilogue,
              const float *gain = nullptr);
     void launch();
-    // Attention runs before the next launch, and is late with so many rows. Returns its count; see attention.cuh.
-    int *follow_attention(int rows_late) { return late_rows = rows_late, &counters[launches].early_blocks; }
+
+    // Launches what is held, and then attention as attend(early_blocks), which returns what the next chain may overlap.
+    template <class Attend> void launch_then(Attend attend) {
+        launch();
+        overlap = attend(&counters[counter_set].early_blocks);
+    }
 
   private:
+    static constexpr int COUNTER_SETS = 3; // one each in use, about to be, and being cleared
+
     queue on;
     std::vector<product> products;
-    int patches = 0, rows = 0, late_rows = 0;
+    int patches = 0, rows = 0;
+    attention_overlap overlap;
     buffer memory;
-    chain_counters *counters; // three, in rotation
-    int launches = 0;
+    chain_counters *counters;
+    int counter_set = 0; // of the next launch
 };

@@ -1,12 +1,12 @@
-// What becomes of a product's sums. An epilogue gets them a slab at a time, and writes to boxes in shared memory, which
-// the copy engine takes from there. Shared memory answers slowly while the other warpgroup multiplies, and no load can
-// move ahead of a store, so each epilogue keeps its stores for the end.
+// What becomes of a product's sums. An epilogue gets them a subtile at a time, and writes to boxes in shared memory,
+// which TMA takes from there. Shared memory answers slowly while the other warpgroup multiplies, and no load can move
+// ahead of a store, so each epilogue keeps its stores for the end.
 //
 // RMSNorm has no kernel of its own. The product that adds to the residual also writes the next product's input, x
 // times the norm's gain, and the squares of x. The next product then divides its sums by the RMS.
 #pragma once
 #include "kernels/cuda/hopper/attention.cuh"
-#include "kernels/cuda/hopper/slab.cuh"
+#include "kernels/cuda/hopper/subtile.cuh"
 #include "kernels/cuda/launchers.cuh"
 #include "kernels/cuda/rotary.cuh"
 #include "kernels/cuda/softmax.cuh"
@@ -37,9 +37,9 @@ struct split_norm {
 };
 
 // An epilogue has:
-//   STRIP_BYTES                 what it stores of a row's strip
-//   make_note(row, first_tile)  run by one lane for each row before the products, to spare `write` the wait for memory
-//   write(slab, note)           where slab.noted(value, r) fetches a value of row r's note
+//   STRIP_BYTES                what it stores of a row's strip
+//   prefetch(row, first_tile)  run by one lane for each row before the products, to spare `write` the wait for memory
+//   write(subtile, prefetched) where subtile.of_row(value, r) fetches a value from the lane that prefetched row r
 
 // x += sums + bias, and the first half of the next norm, whose gain this takes. The boxes arrive with x in them.
 struct add_to_residual {
@@ -48,12 +48,12 @@ struct add_to_residual {
     bool first; // x begins here
 
     // The spread is divided out again with the rest of the scale, so it changes nothing but the rounding.
-    DEVICE float make_note(int row, bool) const {
+    DEVICE float prefetch(int row, bool) const {
         return (first ? 1 : __ldcg(norm.latest + row)) * (1 + spread(norm.places[row]) * 0x1p-16f);
     }
 
-    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, float note) const {
-        const float scale[] = {own.noted(note, 0), own.noted(note, 1)};
+    template <int STRIPS> DEVICE void write(subtile<STRIPS> &own, float prefetched) const {
+        const float scale[] = {own.of_row(prefetched, 0), own.of_row(prefetched, 1)};
         own.add_bias(1, 1);
         if (!first) own.each_run([&](run<8> &x, int r, int c) { x += own.read_floats(r, c); });
         own.each_run([&](run<8> &x, int r, int c) {
@@ -66,7 +66,7 @@ struct add_to_residual {
             const float squares = lanes_sum<4>(low.sum_of_squares() + high.sum_of_squares());
             if (own.has_row(r) && own.lane() == 0)
                 norm.squares[(own.column / STRIP + s) * norm.pitch + own.row(r)] = squares;
-            // Not with the note: until now, late tiles of the product before may still have read it.
+            // Not in `prefetch`: until now, late tiles of the product before may still have read it.
             if (own.has_row(r) && own.lane() == 0 && s == 0 && own.column == 0) norm.applied[own.row(r)] = scale[r];
         });
         own.each_run([&](run<8> &x, int r, int c) { own.write_floats(r, c, x); });
@@ -79,29 +79,30 @@ struct rotate_heads {
     split_norm norm;
     bool bounded; // this block's scores are; see softmax.cuh
 
-    struct note {
+    struct row_values {
         float factor;
         int y, x, dither;
     };
 
-    DEVICE note make_note(int row, bool first_tile) const {
+    DEVICE row_values prefetch(int row, bool first_tile) const {
         const row_place place = norm.places[row];
         const int dither = v_dither(bounded, place);
         return {norm.factor(row, first_tile), place.y, place.x, dither};
     }
 
-    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, const note &noted) const {
+    template <int STRIPS> DEVICE void write(subtile<STRIPS> &own, const row_values &prefetched) const {
 #pragma unroll
         for (int r = 0; r < 2; r++) {
-            const float factor = own.noted(noted.factor, r);
-            const int dither = own.noted(noted.dither, r);
-            const auto turn = rotation::of<false>(own.noted(noted.y, r), own.noted(noted.x, r));
+            const float factor = own.of_row(prefetched.factor, r);
+            const int dither = own.of_row(prefetched.dither, r);
+            const auto turn = rotation::of<false>(own.of_row(prefetched.y, r), own.of_row(prefetched.x, r));
             uint4 narrowed[STRIPS][2];
 #pragma unroll
             for (int s = STRIPS - 1; s >= 0; s--) { // v first: it frees registers without needing any
                 const int part = STRIPS == 3 ? s : (own.column / STRIP + s) % 3;
                 run<8> &low = own.sums[r][2 * s], &high = own.sums[r][2 * s + 1];
-                own.add_bias(low, 2 * s, factor), own.add_bias(high, 2 * s + 1, factor);
+                own.add_bias(low, 2 * s, factor);
+                own.add_bias(high, 2 * s + 1, factor);
                 if (part != PART_V) turn.norm_and_rotate(low, high, own.gain + part * HEAD_WIDTH + own.offset(0));
                 narrowed[s][0] = part == PART_V ? narrow_v(low, dither) : low.to_halves();
                 narrowed[s][1] = part == PART_V ? narrow_v(high, dither) : high.to_halves();
@@ -118,14 +119,14 @@ struct gate_hidden {
     static constexpr int STRIP_BYTES = GATE_GROUP * sizeof(half);
     split_norm norm; // all null if the input is already normed
 
-    DEVICE float make_note(int row, bool first_tile) const { return norm.input ? norm.factor(row, first_tile) : 1; }
+    DEVICE float prefetch(int row, bool first_tile) const { return norm.input ? norm.factor(row, first_tile) : 1; }
 
-    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, float factor) const {
-        own.add_bias(own.noted(factor, 0), own.noted(factor, 1));
+    template <int STRIPS> DEVICE void write(subtile<STRIPS> &own, float factor) const {
+        own.add_bias(own.of_row(factor, 0), own.of_row(factor, 1));
         own.each_strip([&](run<8> &gate, run<8> &up, int r, int s) {
 #pragma unroll
             for (int i = 0; i < 8; i++) gate[i] = clamped_swiglu(gate[i], up[i]);
-            gate.store(reinterpret_cast<half *>(own.boxes) + (s * MMA_ROWS + own.slab_row(r)) * GATE_GROUP +
+            gate.store(reinterpret_cast<half *>(own.boxes) + (s * MMA_ROWS + own.subtile_row(r)) * GATE_GROUP +
                        own.offset(0));
         });
     }
@@ -135,9 +136,9 @@ struct gate_hidden {
 struct write_tokens {
     static constexpr int STRIP_BYTES = STRIP * sizeof(float);
 
-    DEVICE int make_note(int, bool) const { return 0; }
+    DEVICE int prefetch(int, bool) const { return 0; }
 
-    template <int STRIPS> DEVICE void write(slab<STRIPS> &own, int) const {
+    template <int STRIPS> DEVICE void write(subtile<STRIPS> &own, int) const {
         own.add_bias(1, 1);
         own.each_run([&](run<8> &y, int r, int c) { own.write_floats(r, c, y); });
     }

@@ -24,13 +24,21 @@ class hopper_steps final : public tower_steps {
     }
 
     void begin(const device_batch &next) override {
-        batch = next, rows = next.rows, tokens = rows / CELL_PATCHES;
+        batch = next;
+        rows = next.rows;
+        tokens = rows / CELL_PATCHES;
         norm.pitch = ceil_div(rows, 32) * 32; // whole cache lines
         carve(activations, [&, count = size_t(padded_rows(tokens)) * CELL_PATCHES](auto take) {
-            take(x, count * WIDTH), take(y, count * WIDTH), take(places, count);
-            take(norm.input, count * WIDTH), take(qkv, count * QKV_WIDTH), take(attended, count * WIDTH);
+            take(x, count * WIDTH);
+            take(y, count * WIDTH);
+            take(places, count);
+            take(norm.input, count * WIDTH);
+            take(qkv, count * QKV_WIDTH);
+            take(attended, count * WIDTH);
             take(hidden, count * HIDDEN);
-            take(norm.squares, count * norm.STRIPS), take(norm.applied, count), take(norm.latest, count);
+            take(norm.squares, count * norm.STRIPS);
+            take(norm.applied, count);
+            take(norm.latest, count);
         });
         norm.places = places;
         products.begin(rows);
@@ -47,8 +55,9 @@ class hopper_steps final : public tower_steps {
     }
 
     void attend(int block) override {
-        flush();
-        hopper_attention(on, attended, qkv, batch, is_bounded(block), products.follow_attention(batch.late_rows));
+        products.launch_then([&](int *early_blocks) {
+            return hopper_attention(on, attended, qkv, batch, is_bounded(block), early_blocks);
+        });
     }
 
     void project_and_add(int block) override {

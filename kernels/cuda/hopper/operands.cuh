@@ -1,4 +1,4 @@
-// The ring of stages through which the operands flow, from the copy engine to wgmma.
+// The ring of stages through which the operands flow, from TMA to wgmma.
 // Each shape of tile cuts the same memory into stages of its own size, and takes over where the last tile ended.
 #pragma once
 #include "kernels/cuda/hopper/tiles.cuh"
@@ -17,7 +17,10 @@ template <class Tiling, int BYTES> struct operand_ring {
     // The nth stage of the launch, and its first unit. Within a tile that is a multiple of the stage's size.
     struct place {
         unsigned n = 0, start = 0;
-        DEVICE void advance(unsigned size) { n++, start = start + 2 * size > UNITS ? 0 : start + size; }
+        DEVICE void advance(unsigned size) {
+            n++;
+            start = start + 2 * size > UNITS ? 0 : start + size;
+        }
     };
 
     unit *memory;
@@ -27,26 +30,27 @@ template <class Tiling, int BYTES> struct operand_ring {
     // Moves to a tile's first stage, and past so many.
     template <class Shape> DEVICE void skip(int steps) {
         constexpr unsigned STAGES = UNITS / SIZE<Shape>;
-        static_assert(STAGES * Shape::LAYERS * TILE_DEPTH <= WIDTH, "every tile must last a lap");
+        static_assert(STAGES * Shape::K_BLOCKS * TILE_DEPTH <= WIDTH, "every tile must last a lap");
         const unsigned first = min((at.start + SIZE<Shape> - 1) / SIZE<Shape>, STAGES);
         at = {at.n + steps, (first + steps) % STAGES * SIZE<Shape>};
     }
 
-    // By a warpgroup, into the first slabs of `sums`. Calls `all_issued` when the tensor cores are about to fall idle.
-    template <class Shape, int SLABS, class Callback>
-    DEVICE void multiply(float (&sums)[SLABS][Shape::COLUMNS / 2], int steps, Callback all_issued) {
+    // By a warpgroup, into the first subtiles of `sums`. Calls `all_issued` just before the tensor cores fall idle.
+    template <class Shape, int SUBTILES, class Callback>
+    DEVICE void multiply(float (&sums)[SUBTILES][Shape::COLUMNS / 2], int steps, Callback all_issued) {
         const auto issue = [&](bool keep) {
             nth(barriers.full, at.n).await();
             const operand first(memory + at.start);
-            mma_begin();
+            mma_fence();
 #pragma unroll
-            for (int i = 0; i < Shape::LAYERS; i++) {
-                const operand in = first + i * sizeof(typename Shape::layer), weight = in + sizeof(tile<Shape::ROWS>);
+            for (int i = 0; i < Shape::K_BLOCKS; i++) {
+                const operand in = first + i * sizeof(typename Shape::k_block), weight = in + sizeof(tile<Shape::ROWS>);
 #pragma unroll
                 for (int k = 0; k < TILE_DEPTH * sizeof(half); k += MMA_DEPTH * sizeof(half))
 #pragma unroll
-                    for (int slab = 0; slab < Shape::SLABS; slab++)
-                        mma(sums[slab], in + slab * sizeof(tile<MMA_ROWS>) + k, weight + k, keep || i > 0 || k > 0);
+                    for (int subtile = 0; subtile < Shape::SUBTILES; subtile++)
+                        mma(sums[subtile], in + subtile * sizeof(tile<MMA_ROWS>) + k, weight + k,
+                            keep || i > 0 || k > 0);
             }
             mma_commit();
             at.advance(SIZE<Shape>);
@@ -62,10 +66,10 @@ template <class Tiling, int BYTES> struct operand_ring {
         all_issued();
         mma_await<0>();
 #pragma unroll
-        for (int slab = 0; slab < Shape::SLABS; slab++) pin(sums[slab]);
+        for (int subtile = 0; subtile < Shape::SUBTILES; subtile++) fence_registers(sums[subtile]);
         barriers.template release<Tiling::CLUSTER>((at.n - 1) % BARRIERS);
-        // Left unset, a slab would hold its registers all through the kernel.
-        if (Shape::SLABS < SLABS)
-            for (float &sum : sums[SLABS - 1]) sum = 0;
+        // Left unset, a subtile would hold its registers all through the kernel.
+        if (Shape::SUBTILES < SUBTILES)
+            for (float &sum : sums[SUBTILES - 1]) sum = 0;
     }
 };

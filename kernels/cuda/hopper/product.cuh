@@ -2,45 +2,50 @@
 // Four threads move data, each in a loop over the block's tiles, and two warpgroups multiply alternate tiles, so that
 // one's epilogue hides behind the other's products. In the order in which they meet a tile:
 //
-//   schedule   draws its ticket, and waits for the product before to finish its inputs
-//   feed       streams its operands through a ring of stages
-//   open       fills a buffer for each slab with what the epilogue needs: x, biases and gains
-//   consume    multiplies, and writes the results to those buffers
-//   close      stores the buffers, and counts the tile as finished
+//   schedule        draws its ticket, and waits for the product before to finish its inputs
+//   produce         streams its operands through a ring of stages
+//   load_epilogue   fills a buffer for each subtile with what the epilogue needs: x, biases and gains
+//   consume         multiplies, and writes the results to those buffers
+//   store           stores the buffers, and counts the tile as finished
 #pragma once
-#include "kernels/cuda/hopper/feeder.cuh"
+#include "kernels/cuda/hopper/producer.cuh"
 
 template <class Tiling> struct product_block {
-    static constexpr int CONSUMERS = 2, THREADS = (CONSUMERS + 1) * GROUP;
+    static constexpr int CONSUMERS = 2, THREADS = (CONSUMERS + 1) * WARPGROUP;
     static constexpr int TURN = 1; // named barriers, one for each consumer
-    static constexpr int JOBS = 4; // one each being scheduled, multiplied, written and closed
+    static constexpr int JOBS = 4; // one each being scheduled, multiplied, written and stored
     static constexpr int GAINS = 2 * HEAD_WIDTH;
     static_assert(Tiling::template shape<add_to_residual>::COLUMNS <= GAINS);
+    static_assert(registers_suffice(PRODUCT_PRODUCER_REGISTERS, CONSUMERS, PRODUCT_CONSUMER_REGISTERS));
 
-    // 224 of the 227 KB hold two slabs of results, and as many stages of operands as fit.
-    static constexpr int RING_BYTES = 224 * 1024 - 2 * Tiling::SLAB_BYTES;
+    static constexpr int RING_BYTES = PRODUCT_BUFFER_BYTES - 2 * Tiling::SUBTILE_BYTES;
     using operands = operand_ring<Tiling, RING_BYTES>;
 
     operands::unit stages[operands::UNITS];
-    char boxes[2][Tiling::SLAB_BYTES];
+    char boxes[2][Tiling::SUBTILE_BYTES];
     float bias[2][Tiling::COLUMNS], gain[2][GAINS];
     job jobs[JOBS];
     int tickets[2];
     barrier job_wanted[2], ticket_sent[2], job_known[JOBS], job_ready[JOBS], job_ended[JOBS], inputs_complete[2];
     operands::stage_barriers stage_barriers;
-    // A consumer sees only its own slabs open, so it could mistake a phase if there were fewer barriers.
-    barrier slab_opened[4], slab_written[2], slab_stored[2];
+    // A consumer sees only its own subtiles loaded, so it could mistake a phase if there were fewer barriers.
+    barrier subtile_loaded[4], subtile_written[2], subtile_stored[2];
 
     // By one thread of each of three warps.
     DEVICE void init(int part) {
         if (part == 0) {
-            init_all(job_wanted, 1), init_all(inputs_complete, 1), init_all(ticket_sent, 1);
-            init_all(job_known, 1), init_all(job_ready, 1);
+            init_all(job_wanted, 1);
+            init_all(inputs_complete, 1);
+            init_all(ticket_sent, 1);
+            init_all(job_known, 1);
+            init_all(job_ready, 1);
         } else if (part == 1) {
-            stage_barriers.init(Tiling::CLUSTER * GROUP / WARP);
+            stage_barriers.init(Tiling::CLUSTER * WARPGROUP / WARP);
         } else {
-            init_all(job_ended, CONSUMERS * GROUP + 3 /* feed, open and close */);
-            init_all(slab_opened, 1), init_all(slab_written, GROUP), init_all(slab_stored, 1);
+            init_all(job_ended, CONSUMERS * WARPGROUP + 3 /* the threads that load and store */);
+            init_all(subtile_loaded, 1);
+            init_all(subtile_written, WARPGROUP);
+            init_all(subtile_stored, 1);
         }
         publish_shared();
     }
@@ -73,7 +78,8 @@ template <class Tiling> struct product_block {
 
     DEVICE void schedule(const tiled_chain &chain, int drawn) {
         bool last_launch_ended = false;
-        for (unsigned n = 0;; n++, drawn = draw_ticket(chain)) {
+        unsigned n = 0;
+        for (;;) {
             const int ticket = share_ticket(drawn, n);
             const job next = job_of_ticket<Tiling::CLUSTER>(chain, ticket, blockIdx.x % Tiling::CLUSTER);
             if (n >= JOBS) nth(job_ended, n - JOBS).await();
@@ -84,7 +90,9 @@ template <class Tiling> struct product_block {
                 if (n == 0) await_counts(early_blocks, early_blocks, chain.attention_blocks);
             } else if (!last_launch_ended) {
                 // In this order, the next launch cannot start until the last has ended, which chain_counters relies on.
-                await_previous_kernel(), let_next_kernel_start(), last_launch_ended = true;
+                await_previous_kernel();
+                let_next_kernel_start();
+                last_launch_ended = true;
             }
             if (next.product < 0) return;
 
@@ -92,22 +100,27 @@ template <class Tiling> struct product_block {
             auto await_inputs = [&, seen = 0](int wanted) mutable {
                 if (seen >= wanted || next.row >= chain.rows) return;
                 const int *finished = chain.counters->finished[next.product - 1];
-                const int last_row = min(next.row + next.slabs * MMA_ROWS, chain.rows) - 1;
+                const int last_row = min(next.row + next.subtiles * MMA_ROWS, chain.rows) - 1;
                 seen = await_counts(finished + next.row / MMA_ROWS, finished + last_row / MMA_ROWS, wanted);
             };
-            await_inputs(of.count_to_start), job_ready[n % JOBS].arrive();
-            await_inputs(of.count_to_finish), inputs_complete[n % 2].arrive();
+            await_inputs(of.count_to_start);
+            job_ready[n % JOBS].arrive();
+            await_inputs(of.count_to_finish);
+            inputs_complete[n % 2].arrive();
             // A launch's first tile is short. Asked for any later, the next one's weights would hold up its stores.
-            if (n == 0 && next.product == 0) continue;
-            if (n == 1) nth(job_wanted, 0).await(); // no phase of a barrier may pass unseen
-            nth(job_wanted, n).await();
+            if (n > 0 || next.product != 0) {
+                if (n == 1) nth(job_wanted, 0).await(); // no phase of a barrier may pass unseen
+                nth(job_wanted, n).await();
+            }
+            n++;
+            drawn = draw_ticket(chain);
         }
     }
 
-    DEVICE void feed(const tiled_chain &chain) {
-        feeder<Tiling, operands> loads = {{stages, stage_barriers}, chain.rows};
+    DEVICE void produce(const tiled_chain &chain) {
+        producer<Tiling, operands> loads = {{stages, stage_barriers}, chain.rows};
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
-            loads.feed(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted[n % 2]);
+            loads.load_tile(of, own, nth(job_ready, n), nth(inputs_complete, n), job_wanted[n % 2]);
         });
         if (Tiling::CLUSTER > 1) loads.drain(); // the block must outlast the other block's arrivals on its barriers
     }
@@ -116,16 +129,17 @@ template <class Tiling> struct product_block {
         return min(of.columns, of.outputs - own.column);
     }
 
-    // Calls body(box, column) for each box of a slab.
-    template <class Body> DEVICE void for_each_box(unsigned slab, const job &own, const tiled_product &of, Body body) {
+    // Calls body(box, column) for each box of a subtile.
+    template <class Body>
+    DEVICE void for_each_box(unsigned subtile, const job &own, const tiled_product &of, Body body) {
         const int first = own.column / STRIP * of.strip_bytes, bytes = columns_within(own, of) / STRIP * of.strip_bytes;
 #pragma unroll 1
         for (int at = 0; at < bytes; at += min(of.strip_bytes, 128))
-            body(boxes[slab % 2] + at * MMA_ROWS, (first + at) / 2);
+            body(boxes[subtile % 2] + at * MMA_ROWS, (first + at) / 2);
     }
 
-    DEVICE void open(const tiled_chain &chain) {
-        unsigned slab = 0;
+    DEVICE void load_epilogue(const tiled_chain &chain) {
+        unsigned subtile = 0;
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
             const bool is_residual = of.epilogue.kind == epilogue_kind::residual;
             const bool reads_x = is_residual && !of.epilogue.residual.first;
@@ -133,88 +147,96 @@ template <class Tiling> struct product_block {
             const int gain_bytes = is_residual ? bias_bytes : of.gain ? sizeof gain[0] : 0;
             if (reads_x) nth(job_ready, n).await();
 #pragma unroll 1
-            for (int row = own.row; row < own.row + own.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
-                barrier &opened = slab_opened[slab % 4];
-                if (slab >= 2) nth(slab_stored, slab - 2).await();
-                opened.arrive_expecting(bias_bytes + gain_bytes + (reads_x ? MMA_ROWS * bias_bytes : 0));
-                load_bytes(bias[slab % 2], of.bias + own.column, bias_bytes, opened);
+            for (int row = own.row; row < own.row + own.subtiles * MMA_ROWS; row += MMA_ROWS) {
+                barrier &loaded = subtile_loaded[subtile % 4];
+                if (subtile >= 2) nth(subtile_stored, subtile - 2).await();
+                loaded.arrive_expecting(bias_bytes + gain_bytes + (reads_x ? MMA_ROWS * bias_bytes : 0));
+                load_bytes(bias[subtile % 2], of.bias + own.column, bias_bytes, loaded);
                 if (gain_bytes)
-                    load_bytes(gain[slab % 2], of.gain + (is_residual ? own.column : 0), gain_bytes, opened);
+                    load_bytes(gain[subtile % 2], of.gain + (is_residual ? own.column : 0), gain_bytes, loaded);
                 if (reads_x)
-                    for_each_box(slab, own, of, [&](char *box, int column) {
-                        load_box(box, of.out, row, column, opened, reuse::none);
+                    for_each_box(subtile, own, of, [&](char *box, int column) {
+                        load_box(box, of.out, row, column, loaded, reuse::none);
                     });
+                subtile++;
             }
         });
     }
 
-    DEVICE void close(const tiled_chain &chain) {
-        unsigned slab = 0;
+    DEVICE void store(const tiled_chain &chain) {
+        unsigned subtile = 0;
         for_each_job(chain, [&](unsigned n, const job &own, const tiled_product &of) {
 #pragma unroll 1
-            for (int row = own.row; row < own.row + own.slabs * MMA_ROWS; row += MMA_ROWS, slab++) {
-                nth(slab_written, slab).await();
-                for_each_box(slab, own, of, [&](char *box, int column) { store_box(of.out, row, column, box); });
+            for (int row = own.row; row < own.row + own.subtiles * MMA_ROWS; row += MMA_ROWS) {
+                nth(subtile_written, subtile).await();
+                for_each_box(subtile, own, of, [&](char *box, int column) { store_box(of.out, row, column, box); });
                 await_stores_read();
-                slab_stored[slab % 2].arrive();
+                subtile_stored[subtile % 2].arrive();
+                subtile++;
             }
             if (own.product + 1 == chain.count) return;
             await_stores_written();
-            raise_counts(&chain.counters->finished[own.product][own.row / MMA_ROWS], own.slabs,
+            raise_counts(&chain.counters->finished[own.product][own.row / MMA_ROWS], own.subtiles,
                          own.column < of.outputs / 2 ? FIRST_HALF_TILE : 1);
         });
     }
 
     template <class Epilogue>
-    DEVICE void work(const tiled_chain &chain, operands &ring, const Epilogue &epilogue, unsigned n, const job &own,
-                     unsigned first_slab) {
+    DEVICE void compute_tile(const tiled_chain &chain, operands &ring, const Epilogue &epilogue, unsigned n,
+                             const job &own, unsigned first_subtile) {
         using Shape = Tiling::template shape<Epilogue>;
         const int group = n % CONSUMERS, lane = threadIdx.x % WARP;
         nth(job_ready, n).await();
-        const int slabs = slabs_of<Shape>(own.slabs);
-        const int noted_row =
-            own.row + lane / 16 * (slabs - 1) * MMA_ROWS + threadIdx.x % GROUP / WARP * 16 + lane % 16;
-        const auto note = epilogue.make_note(min(noted_row, chain.rows - 1), own.column == 0 && noted_row < chain.rows);
+        const int subtiles = subtiles_of<Shape>(own.subtiles);
+        const int prefetched_row =
+            own.row + lane / 16 * (subtiles - 1) * MMA_ROWS + threadIdx.x % WARPGROUP / WARP * 16 + lane % 16;
+        const auto prefetched =
+            epilogue.prefetch(min(prefetched_row, chain.rows - 1), own.column == 0 && prefetched_row < chain.rows);
 
-        float sums[Shape::SLABS][Shape::COLUMNS / 2];
-        if (n > 0) meet(TURN + group, 2 * GROUP);
-        with_height<Shape>(own.slabs, [&]<class Actual>(Actual) {
+        float sums[Shape::SUBTILES][Shape::COLUMNS / 2];
+        if (n > 0) named_barrier_sync(TURN + group, 2 * WARPGROUP);
+        with_height<Shape>(own.subtiles, [&]<class Actual>(Actual) {
             ring.template multiply<Actual>(sums, chain.products[own.product].steps,
-                                           [&] { signal(TURN + (group ^ 1), 2 * GROUP); });
+                                           [&] { named_barrier_arrive(TURN + (group ^ 1), 2 * WARPGROUP); });
         });
 
-        // A loop, with the second slab moved into the place of the first: unrolled, the code outgrows its cache.
+        // A loop, with the second subtile moved into the place of the first: unrolled, the code outgrows its cache.
 #pragma unroll 1
-        for (int i = 0; i < slabs; i++) {
-            const int buffer = (first_slab + i) % 2;
-            slab<Shape::COLUMNS / STRIP> results;
-            results.first_row = own.row + i * MMA_ROWS, results.column = own.column, results.product_rows = chain.rows;
-            results.first_note = 16 * i;
-            results.boxes = boxes[buffer], results.bias = bias[buffer], results.gain = gain[buffer];
+        for (int i = 0; i < subtiles; i++) {
+            const int buffer = (first_subtile + i) % 2;
+            subtile<Shape::COLUMNS / STRIP> results;
+            results.first_row = own.row + i * MMA_ROWS;
+            results.column = own.column;
+            results.product_rows = chain.rows;
+            results.first_lane = 16 * i;
+            results.boxes = boxes[buffer];
+            results.bias = bias[buffer];
+            results.gain = gain[buffer];
             results.take(sums[0]);
-            nth(slab_opened, first_slab + i).await();
-            epilogue.write(results, note);
+            nth(subtile_loaded, first_subtile + i).await();
+            epilogue.write(results, prefetched);
             publish_shared();
-            slab_written[buffer].arrive();
+            subtile_written[buffer].arrive();
 #pragma unroll
-            for (int j = 0; j < Shape::COLUMNS / 2; j++) sums[0][j] = sums[Shape::SLABS - 1][j];
+            for (int j = 0; j < Shape::COLUMNS / 2; j++) sums[0][j] = sums[Shape::SUBTILES - 1][j];
         }
     }
 
     DEVICE void consume(const tiled_chain &chain, int group) {
         operands ring{stages, stage_barriers};
-        unsigned slab = 0;
+        unsigned subtile = 0;
         const unsigned count = for_each_job(chain, [&](unsigned n, job own, const tiled_product &) {
-            own = {uniform(own.product), uniform(own.row), uniform(own.column), short(uniform(own.slabs))};
+            own = {uniform(own.product), uniform(own.row), uniform(own.column), short(uniform(own.subtiles))};
             const tiled_product &of = chain.products[own.product];
             if (n % CONSUMERS != group)
-                Tiling::with_shape(of.epilogue.kind, own.slabs,
+                Tiling::with_shape(of.epilogue.kind, own.subtiles,
                                    [&]<class Shape>(Shape) { ring.template skip<Shape>(of.steps); });
             else
-                of.epilogue.visit([&](const auto &epilogue) { work(chain, ring, epilogue, n, own, slab); });
-            slab += own.slabs;
+                of.epilogue.visit([&](const auto &epilogue) { compute_tile(chain, ring, epilogue, n, own, subtile); });
+            subtile += own.subtiles;
         });
-        if (count > 0 && count % CONSUMERS == group) meet(TURN + group, 2 * GROUP); // the last turn that was passed
+        // Takes the last turn that was passed.
+        if (count > 0 && count % CONSUMERS == group) named_barrier_sync(TURN + group, 2 * WARPGROUP);
         if (count % CONSUMERS == group) clear_later_counters(chain);
     }
 
@@ -222,8 +244,8 @@ template <class Tiling> struct product_block {
         await_previous_kernel();
         int4 *later = reinterpret_cast<int4 *>(chain.later_counters);
 #pragma unroll 1
-        for (int i = blockIdx.x * GROUP + threadIdx.x % GROUP; i < sizeof(chain_counters) / sizeof *later;
-             i += gridDim.x * GROUP)
+        for (int i = blockIdx.x * WARPGROUP + threadIdx.x % WARPGROUP; i < sizeof(chain_counters) / sizeof *later;
+             i += gridDim.x * WARPGROUP)
             later[i] = {};
     }
 };
@@ -240,22 +262,25 @@ __global__ void __launch_bounds__(product_block<Tiling>::THREADS, 1)
     if (warp > 0 && warp < 4 && elected) block.init(warp - 1);
     if (warp >= 4 && warp < 4 + chain.count && elected) {
         const tiled_product &of = chain.products[warp - 4];
-        prefetch_map(of.weight), prefetch_map(of.in[0]), prefetch_map(of.in[1]), prefetch_map(of.out);
+        prefetch_map(of.weight);
+        prefetch_map(of.in[0]);
+        prefetch_map(of.in[1]);
+        prefetch_map(of.out);
     }
     if constexpr (Tiling::CLUSTER > 1)
         publish_barriers_to_cluster();
     else
         __syncthreads();
 
-    if (warp < GROUP / WARP) {
-        give_registers<24>();
+    if (warp < WARPGROUP / WARP) {
+        give_registers<PRODUCT_PRODUCER_REGISTERS>();
         if (!elect_one()) return;
         if (warp == 0) block.schedule(chain, first_ticket);
-        if (warp == 1) block.feed(chain);
-        if (warp == 2) block.open(chain);
-        if (warp == 3) block.close(chain);
+        if (warp == 1) block.produce(chain);
+        if (warp == 2) block.load_epilogue(chain);
+        if (warp == 3) block.store(chain);
     } else {
-        take_registers<240>();
+        take_registers<PRODUCT_CONSUMER_REGISTERS>();
         block.consume(chain, warp / 4 - 1);
     }
 }

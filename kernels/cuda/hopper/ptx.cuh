@@ -1,10 +1,11 @@
-// Hopper's barriers, clusters and copy engine (TMA).
+// Hopper's barriers, clusters and tensor memory accelerator (TMA).
 #pragma once
 #include "kernels/cuda/device.cuh"
 
 #include <cuda.h>
 
-constexpr int GROUP = 4 * WARP; // the threads of a warpgroup
+constexpr int WARPGROUP = 4 * WARP;
+constexpr int MOST_SHARED_BYTES = 227 * 1024; // for one block
 
 // For a value on which the warp agrees. Told so, the compiler keeps what follows from it in uniform registers.
 DEVICE int uniform(int value) { return __shfl_sync(ALL_LANES, value, 0); }
@@ -16,14 +17,23 @@ DEVICE bool elect_one() {
     return elected;
 }
 
+// Whether a block can hand its registers round so. Its threads start with equal shares of 65,536, in units of 8.
+__host__ __device__ constexpr bool registers_suffice(int for_producer, int consumers, int for_consumer) {
+    const int at_launch = 65536 / ((consumers + 1) * WARPGROUP) / 8 * 8;
+    return for_producer + consumers * for_consumer <= (consumers + 1) * at_launch;
+}
 template <int COUNT> DEVICE void give_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT)); }
 template <int COUNT> DEVICE void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT)); }
 
 // Named barriers. Number 0 belongs to __syncthreads.
-DEVICE void meet(int name, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory"); }
-DEVICE void signal(int name, int threads) { asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory"); }
+DEVICE void named_barrier_sync(int name, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+DEVICE void named_barrier_arrive(int name, int threads) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
 
-// Makes this thread's writes to shared memory visible to wgmma and the copy engine.
+// Makes this thread's writes to shared memory visible to wgmma and TMA.
 DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 DEVICE void publish_barriers_to_cluster() {
@@ -94,7 +104,11 @@ template <int STAGES> struct cursor {
     int stage = 0, parity = 0;
 
     DEVICE void advance() {
-        if (++stage == STAGES) stage = 0, parity ^= 1;
+        stage++;
+        if (stage == STAGES) {
+            stage = 0;
+            parity ^= 1;
+        }
     }
 };
 
@@ -102,17 +116,24 @@ template <int STAGES> struct cursor {
 template <int STAGES> struct ring {
     barrier full[STAGES], empty[STAGES];
 
-    DEVICE void init(int consumers) { init_all(full, 1), init_all(empty, consumers); }
+    DEVICE void init(int consumers) {
+        init_all(full, 1);
+        init_all(empty, consumers);
+    }
     DEVICE void await_full(cursor<STAGES> at) { full[at.stage].await(at.parity); }
     DEVICE void await_empty(cursor<STAGES> at) { empty[at.stage].await(at.parity ^ 1); }
     // By a whole warp, to every block of the cluster.
     template <int CLUSTER = 1> DEVICE void release(int stage) {
         const int lane = threadIdx.x % WARP;
-        if (lane < CLUSTER) CLUSTER == 1 ? empty[stage].arrive() : empty[stage].arrive_in_block(lane);
+        if (lane >= CLUSTER) return;
+        if constexpr (CLUSTER == 1)
+            empty[stage].arrive();
+        else
+            empty[stage].arrive_in_block(lane);
     }
 };
 
-// ROWS rows of 64 halves, swizzled by 128 bytes: what the copy engine writes and wgmma reads.
+// ROWS rows of 64 halves, swizzled by 128 bytes: what TMA writes and wgmma reads.
 constexpr int TILE_DEPTH = 64;
 template <int ROWS> struct alignas(1024) tile { half rows[ROWS][TILE_DEPTH]; };
 
@@ -126,7 +147,7 @@ DEVICE void send_to_block(int rank, int &to, int value, barrier &done) {
                  : "memory");
 }
 
-// Counts in global memory, through which blocks hand each other data. They order the copy engine's accesses too.
+// Counts in global memory, through which blocks hand each other data. They order TMA's accesses too.
 DEVICE void raise_counts(int *first, int count, int by) {
     asm volatile("fence.proxy.async.global; fence.release.gpu;" ::: "memory");
 #pragma unroll 1

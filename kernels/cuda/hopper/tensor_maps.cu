@@ -34,7 +34,7 @@ CUtensorMap matrix_map(const half *matrix, int rows, int columns, int box_rows, 
 }
 
 // The matrix is seen as overlapping windows of one box each; window e ends just before row e. A box that starts part
-// of the way into its window runs off the window's end, and the engine fills what is outside with zeros.
+// of the way into its window runs off the window's end, and TMA fills what is outside with zeros.
 CUtensorMap ragged_map(const half *matrix, int rows, int columns, int box_rows) {
     return encode(matrix - box_rows * columns, {cuuint64_t(columns), cuuint64_t(box_rows), cuuint64_t(rows) + 1},
                   box_rows, TILE_DEPTH);

@@ -1,4 +1,4 @@
-// Descriptions of row-major matrices for the copy engine, which reads them in boxes of `box_rows` by 64 columns.
+// Descriptions of row-major matrices for TMA, which reads them in boxes of `box_rows` by 64 columns.
 #pragma once
 #include "kernels/cuda/runtime.cuh"
 

@@ -12,30 +12,33 @@ struct operand {
     DEVICE explicit operand(const void *first_row) : start(shared_address(first_row) / 16) {}
     DEVICE operand operator+(int bytes) const {
         operand moved = *this;
-        return moved.start += bytes / 16, moved;
+        moved.start += bytes / 16;
+        return moved;
     }
     // For a transposed operand wider than its tile.
     DEVICE operand continued_at(operand rest) const {
         operand wide = *this;
-        return wide.start += (rest.start - start) << 16, wide;
+        wide.start += (rest.start - start) << 16;
+        return wide;
     }
     // Leaves the continuation where it is.
     DEVICE operand first_columns_moved(int bytes) const {
         operand moved = *this;
-        return moved.start += bytes / 16 - (bytes / 16 << 16), moved;
+        moved.start += bytes / 16 - (bytes / 16 << 16);
+        return moved;
     }
     // Groups of 8 rows are 1024 bytes apart, and swizzled by 128 bytes.
     DEVICE uint64_t descriptor() const { return start | uint64_t(1024 / 16) << 32 | uint64_t(1) << 62; }
 };
 
-DEVICE void mma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void mma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void mma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int STILL_RUNNING> DEVICE void mma_await() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(STILL_RUNNING) : "memory");
 }
 
-// Keeps the compiler from moving accesses to these registers across a neighbouring mma_begin or mma_await.
-template <int N> DEVICE void pin(float (&sums)[N]) {
+// Keeps the compiler from moving accesses to these registers across a neighbouring mma_fence or mma_await.
+template <int N> DEVICE void fence_registers(float (&sums)[N]) {
 #pragma unroll
     for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }

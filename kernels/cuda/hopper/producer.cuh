@@ -3,7 +3,7 @@
 #pragma once
 #include "kernels/cuda/hopper/operands.cuh"
 
-template <class Tiling, class Ring> struct feeder {
+template <class Tiling, class Ring> struct producer {
     using place = Ring::place;
     using unit = Ring::unit;
     static constexpr int UNITS = Ring::UNITS, CLUSTER = Tiling::CLUSTER;
@@ -15,17 +15,17 @@ template <class Tiling, class Ring> struct feeder {
         const tiled_product &of;
         const job &own;
         const int row;
-        const int layers = Tiling::LAYERS > 1 ? of.layers : 1;
-        const unsigned layer_size = own.slabs + of.columns / MMA_ROWS, size = layers * layer_size; // in units
+        const int k_blocks = Tiling::K_BLOCKS > 1 ? of.k_blocks : 1;
+        const unsigned k_block_size = own.subtiles + of.columns / MMA_ROWS, size = k_blocks * k_block_size; // in units
 
         DEVICE barrier &full(place to) const { return nth(ring.barriers.full, to.n).of; }
 
         // Calls load(memory, first input).
-        template <class Load> DEVICE void each_layer(place to, int step, Load load) const {
+        template <class Load> DEVICE void each_k_block(place to, int step, Load load) const {
 #pragma unroll
-            for (int i = 0; i < Tiling::LAYERS; i++)
-                if (i == 0 || i < layers)
-                    load(ring.memory + to.start + i * layer_size, (step * layers + i) * TILE_DEPTH);
+            for (int i = 0; i < Tiling::K_BLOCKS; i++)
+                if (i == 0 || i < k_blocks)
+                    load(ring.memory + to.start + i * k_block_size, (step * k_blocks + i) * TILE_DEPTH);
         }
 
         // Comes first in a stage, and announces the rows too.
@@ -33,8 +33,8 @@ template <class Tiling, class Ring> struct feeder {
             const int share = of.columns / CLUSTER, own_share = blockIdx.x % CLUSTER * share;
             const reuse later = own.keeps_weights ? reuse::likely : reuse::none;
             full(to).arrive_expecting(size * sizeof(unit));
-            each_layer(to, step, [&](unit *layer, int input) {
-                auto *rows = layer[own.slabs].rows;
+            each_k_block(to, step, [&](unit *k_block, int input) {
+                auto *rows = k_block[own.subtiles].rows;
                 if (CLUSTER > 1 && own.shares_weights)
                     load_box_for_pair(rows + own_share, of.weight, own.column + own_share, input, full(to), later);
                 else
@@ -45,8 +45,8 @@ template <class Tiling, class Ring> struct feeder {
         }
 
         DEVICE void load_rows(place to, int step) const {
-            each_layer(to, step, [&](unit *layer, int input) {
-                load_box(layer, of.in[own.slabs - 1], row, input, full(to), reuse::likely);
+            each_k_block(to, step, [&](unit *k_block, int input) {
+                load_box(k_block, of.in[own.subtiles - 1], row, input, full(to), reuse::likely);
             });
         }
     };
@@ -70,8 +70,7 @@ template <class Tiling, class Ring> struct feeder {
         unsigned end = at.start, in_way = starts >> end | (starts & ((1 << end) - 1)) << (UNITS - end);
         for (at.start = 0; at.start < end;) at.start += from.size;
         if (at.start + from.size > UNITS) at.start = 0;
-        // Any more of the gates' weights would hold up the stores for which their rows are waiting.
-        const unsigned most_ahead = from.of.epilogue.kind == epilogue_kind::hidden ? 14 : UNITS;
+        const unsigned most_ahead = from.of.epilogue.kind == epilogue_kind::hidden ? MOST_GATE_UNITS_AHEAD : UNITS;
 
         const place first = at;
         place rows_at = at;
@@ -80,8 +79,11 @@ template <class Tiling, class Ring> struct feeder {
         do {
             const unsigned next_end = at.start + from.size, passed = next_end - end + (next_end > end ? 0 : UNITS);
             await_emptied(emptied + __popc(in_way << (32 - passed)));
-            end = next_end, in_way >>= passed, starts |= 1 << at.start;
-            from.load_weights(at, at.n - first.n), at.advance(from.size);
+            end = next_end;
+            in_way >>= passed;
+            starts |= 1 << at.start;
+            from.load_weights(at, at.n - first.n);
+            at.advance(from.size);
 
             if (at.start == first.start || (at.n - first.n) * from.size >= most_ahead)
                 rows_ready.await();
@@ -95,20 +97,26 @@ template <class Tiling, class Ring> struct feeder {
     }
 
     // The first half of the inputs exists once `ready` has ended, and the rest once `complete` has.
-    DEVICE void feed(const tiled_product &of, const job &own, phase ready, phase complete, barrier &next_wanted) {
+    DEVICE void load_tile(const tiled_product &of, const job &own, phase ready, phase complete, barrier &next_wanted) {
         const source from = {ring, of, own, own.row < rows ? own.row : 0}; // a tile that only keeps in step reads any
         const int stages = first_lap(from, ready);
         auto load_until = [&, step = stages](int end) mutable {
 #pragma unroll 1
-            for (; step < end; step++, ring.at.advance(from.size)) {
-                nth(ring.barriers.empty, emptied++).await();
-                from.load_weights(ring.at, step), from.load_rows(ring.at, step);
+            for (; step < end; step++) {
+                const phase stage_empty = nth(ring.barriers.empty, emptied);
+                emptied++;
+                stage_empty.await();
+                from.load_weights(ring.at, step);
+                from.load_rows(ring.at, step);
+                ring.at.advance(from.size);
             }
         };
         load_until(of.steps / 2);
         // The next tile is asked for a lap before the last load, which hides the asking.
         // Any earlier, and a busy block would take tiles that an idle one could start.
-        complete.await(), load_until(of.steps - stages);
-        next_wanted.arrive(), load_until(of.steps);
+        complete.await();
+        load_until(of.steps - stages);
+        next_wanted.arrive();
+        load_until(of.steps);
     }
 };

@@ -1,14 +1,14 @@
-// A slab is 64 rows of a tile's sums. A thread holds parts of two rows, r = 0 and 1: of every 32 columns c it has a run
-// of 8 neighbours (the weights are shuffled so), and three other lanes have the rest. Two such runs make a strip.
+// A subtile is 64 rows of a tile's sums. A thread holds parts of two rows, r = 0 and 1: of every 32 columns c it has a
+// run of 8 neighbours (the weights are shuffled so), and three other lanes have the rest. Two such runs make a strip.
 #pragma once
 #include "kernels/cuda/hopper/wgmma.cuh"
 
 constexpr int STRIP = 64;
 
-template <int STRIPS> struct slab {
+template <int STRIPS> struct subtile {
     int first_row, column; // in the whole product
     int product_rows;
-    int first_note; // the lane that has the note on this warp's first row
+    int first_lane; // the lane that prefetched this warp's first row
     char *boxes;    // each 64 rows of 128 bytes, swizzled, or of 64 bytes, plain
     const float *bias, *gain;
     run<8> sums[2][2 * STRIPS];
@@ -31,12 +31,14 @@ template <int STRIPS> struct slab {
 
     static DEVICE int lane() { return threadIdx.x % 4; }
     static DEVICE int offset(int c) { return 32 * c + 8 * lane(); }
-    static DEVICE int slab_row(int r) { return threadIdx.x % GROUP / WARP * 16 + 8 * r + threadIdx.x % WARP / 4; }
-    DEVICE int row(int r) const { return first_row + slab_row(r); }
+    static DEVICE int subtile_row(int r) {
+        return threadIdx.x % WARPGROUP / WARP * 16 + 8 * r + threadIdx.x % WARP / 4;
+    }
+    DEVICE int row(int r) const { return first_row + subtile_row(r); }
     DEVICE bool has_row(int r) const { return row(r) < product_rows; }
 
-    template <class T> DEVICE T noted(T value, int r) const {
-        return __shfl_sync(ALL_LANES, value, first_note + slab_row(r) % 16);
+    template <class T> DEVICE T of_row(T value, int r) const {
+        return __shfl_sync(ALL_LANES, value, first_lane + subtile_row(r) % 16);
     }
 
     // values = values * factor + bias
@@ -51,7 +53,8 @@ template <int STRIPS> struct slab {
 
     // 16 bytes of a row in a swizzled box.
     template <class T> DEVICE T *chunk(int r, int box, int index) const {
-        return reinterpret_cast<T *>(boxes + (box * MMA_ROWS + slab_row(r)) * 128 + (index ^ slab_row(0) % 8) * 16);
+        return reinterpret_cast<T *>(boxes + (box * MMA_ROWS + subtile_row(r)) * 128 +
+                                     (index ^ subtile_row(0) % 8) * 16);
     }
 
     DEVICE run<8> read_floats(int r, int c) const {

@@ -6,43 +6,43 @@
 #include <deque>
 #include <vector>
 
-class race {
+class autotuner {
   public:
-    explicit race(int runners) : runners(runners) {}
+    explicit autotuner(int candidates) : candidates(candidates) {}
 
-    // Calls run(runner) for the one whose turn it is.
+    // Calls run(candidate) for the one whose turn it is.
     template <class Run> void take_turn(cudaStream_t stream, Run run) {
-        const int runner = int(turns.size()) % runners;
+        const int candidate = int(turns.size()) % candidates;
         turn &timed = turns.emplace_back();
         timed.start.record(stream);
-        run(runner);
+        run(candidate);
         timed.end.record(stream);
     }
 
-    bool is_over() const { return int(turns.size()) >= LAPS * runners; }
+    bool is_over() const { return int(turns.size()) >= ROUNDS * candidates; }
 
     // By the median. Waits for the last turn.
-    int winner() const {
+    int fastest() const {
         turns.back().end.await();
         std::vector<float> medians;
-        for (int runner = 0; runner < runners; runner++) {
-            float ms[LAPS];
-            for (int lap = 0; lap < LAPS; lap++) {
-                const turn &timed = turns[lap * runners + runner];
-                check(cudaEventElapsedTime(&ms[lap], timed.start.handle, timed.end.handle));
+        for (int candidate = 0; candidate < candidates; candidate++) {
+            float ms[ROUNDS];
+            for (int round = 0; round < ROUNDS; round++) {
+                const turn &timed = turns[round * candidates + candidate];
+                check(cudaEventElapsedTime(&ms[round], timed.start.handle, timed.end.handle));
             }
             std::ranges::sort(ms);
-            medians.push_back(ms[LAPS / 2]);
+            medians.push_back(ms[ROUNDS / 2]);
         }
         return int(std::ranges::min_element(medians) - medians.begin());
     }
 
   private:
-    static constexpr int LAPS = 5;
+    static constexpr int ROUNDS = 5;
     struct turn {
         event start{cudaEventDefault}, end{cudaEventDefault};
     };
 
-    int runners;
+    int candidates;
     std::deque<turn> turns;
 };
