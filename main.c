@@ -7,8 +7,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <omp.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const struct {
@@ -66,9 +68,11 @@ int main(int argc, char **argv) {
     for (int standard = 0; standard <= 2; standard++)
         if (fcntl(standard, F_GETFD) < 0) open("/dev/null", O_RDONLY);
     setlocale(LC_CTYPE, "C.UTF-8"); // names are read as UTF-8, whatever the user's locale
-    signal(SIGXFSZ, SIG_IGN);       // a file past `ulimit -f` then fails like any other write
+    // One stream computes, so the driver's eight channels for kernels would only add 60 ms to the start and the exit.
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", false);
+    signal(SIGXFSZ, SIG_IGN); // a file past `ulimit -f` then fails like any other write
     mapping_catch_faults();
-    threads_follow_quota();
+    omp_set_num_threads(default_threads());
     const int status = run(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;
     say("standard output: %s", strerror(errno));

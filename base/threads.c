@@ -60,10 +60,12 @@ int cpu_quota(const char *membership, const char *mounts) {
     return least;
 }
 
-void threads_follow_quota(void) {
-    if (getenv("OMP_NUM_THREADS")) return;
+int default_threads(void) {
+    const char *chosen = getenv("OMP_NUM_THREADS");
+    const long count = chosen ? strtol(chosen, NULL, 10) : 0;
+    if (count > 0) return (int)MIN(count, INT_MAX);
     const int quota = cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
-    omp_set_num_threads(MIN(omp_get_max_threads(), quota));
+    return MIN(omp_get_num_procs(), quota);
 }
 
 typedef struct {

@@ -8,8 +8,8 @@
 // allow, rounded up; INT_MAX if they set no quota. `mounts` is the folder that they are mounted in.
 int cpu_quota(const char *membership, const char *mounts);
 
-// Unless OMP_NUM_THREADS is set, lowers the calling thread's number of OpenMP threads to this process's quota.
-void threads_follow_quota(void);
+// OMP_NUM_THREADS, or else the processors that this process may use, up to its quota.
+int default_threads(void);
 
 // The new thread inherits the caller's number of OpenMP threads, which pthread_create alone would not give it.
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, failure *why);

@@ -4,7 +4,8 @@
 #include "base/failure.h"
 #include "kernels/model.h"
 
-typedef enum { PRECISION_HALF, PRECISION_EXACT } precision;
+// The default is half on a GPU and exact on the CPU. A back end is always opened with one of those.
+typedef enum { PRECISION_HALF, PRECISION_EXACT, PRECISION_DEFAULT } precision;
 
 // Which of the GPU's kernels may run. Tests and benchmarks ask for less than the fastest.
 typedef enum {
@@ -23,6 +24,7 @@ typedef struct {
     const packed_image *images;
     int count, rows;
     bool step_by_step; // each step will be timed, and so cannot overlap the next
+    bool urgent;       // the device has nothing else, so latency counts for more than overlap or a free core
 } packed_batch;
 
 // What becomes of the last step's values, in this order.
@@ -32,11 +34,25 @@ typedef struct {
     value_type type; // F32, F16 or BF16
 } output_form;
 
-// The images' values one after another, and for each image whether all of its values, as stored, are finite.
+// One image's result. Whoever asks for it sets all but the last two.
 typedef struct {
-    const void *values;
-    const bool *finite;
-} packed_output;
+    output_form form;
+    int rows, columns;
+    void *values; // on the host, or from the back end's `memory->allocate_on_device`
+    bool finite;  // all of the values are, as stored
+    bool redone;  // in PRECISION_EXACT, as they were not finite in 16 bits
+} embedding;
+
+// A GPU's memory for results. These take the card's number, since a result may outlive its back end.
+typedef struct {
+    // A copy from the card to pinned memory runs at the bus's full speed.
+    bool (*pin)(int device, void *start, size_t bytes);
+    void (*unpin)(int device, void *start);
+    void *(*allocate_on_device)(int device, size_t bytes, failure *why);
+    bool (*copy_to_device)(int device, void *to, const void *from, size_t bytes, failure *why);
+    // The memory is reused only after the work that `stream`, a cudaStream_t, holds now.
+    void (*free_on_device)(int device, void *start, void *stream);
+} device_memory;
 
 enum { MAX_STAMPS = 4 * MAX_DEPTH + 8 };
 
@@ -54,7 +70,7 @@ typedef struct {
     bool (*send)(lane *work, const packed_batch *batch, failure *why);
 
     // From `begin` to `finish` one lane at a time has the back end's activations. The steps may only queue their
-    // work; `wait` and `receive` report what went wrong in them.
+    // work; `receive` reports what went wrong in them.
     bool (*begin)(lane *work, failure *why);
     void (*embed)(lane *work);                      // x = patches W + b
     void (*project_qkv)(lane *work, int block);     // q, k, v = rms(x) W + b; q and k normed by head and rotated
@@ -63,14 +79,15 @@ typedef struct {
     void (*gated_mlp)(lane *work, int block);       // x += swiglu(rms(x)) W + b
     void (*downsample)(lane *work);                 // y = [rms(x) of a cell's 4 rows] W + b
     void (*merge)(lane *work);                      // the same, and then y = swiglu(gelu(layer_norm(y W))) W
-    // Moves y [rows / 4, OUT_WIDTH] into the lane if `tokens`, and otherwise x [rows, WIDTH].
-    void (*finish)(lane *work, bool tokens, const output_form *form);
+    // Starts to give each image's result its part of y [rows / 4, OUT_WIDTH] if `tokens`, and otherwise of
+    // x [rows, WIDTH]. `results` stays valid until `receive`; if it is NULL, the values stay on the device as float32.
+    void (*finish)(lane *work, bool tokens, embedding *results);
 
-    bool (*wait)(lane *work, failure *why);
-    // Waits, and brings the values to the host. They stay valid until the lane's next `send`.
-    bool (*receive)(lane *work, packed_output *out, failure *why);
+    // Waits until the results of `finish`, if any, are complete.
+    bool (*receive)(lane *work, failure *why);
 
-    // Notes the time at which the steps so far end. After `wait`, gives the milliseconds from stamp index - 1 to index.
+    // Notes the time at which the steps so far end. After `receive`, gives the milliseconds from stamp index - 1 to
+    // index.
     void (*stamp)(lane *work, int index);
     double (*stamp_ms)(lane *work, int index);
 } backend_operations;
@@ -80,10 +97,11 @@ struct backend {
     const char *kind; // "cpu" or "cuda"
     char name[256];   // the processor or the card
     precision arithmetic;
-    int batch_tokens; // a batch of this many tokens keeps it busy
+    int batch_tokens;            // a batch of this many tokens keeps it busy
+    const device_memory *memory; // NULL for the CPU
 };
 
-backend *cpu_open(failure *why);
+backend *cpu_open(precision arithmetic, int threads, failure *why);
 
 // Sets *absent when there is no usable card at all, as opposed to one that failed.
 backend *cuda_open(int device, precision arithmetic, kernel_choice kernels, bool *absent, failure *why);

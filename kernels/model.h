@@ -61,7 +61,9 @@ typedef struct {
 } block_weights;
 
 typedef struct {
-    affine patch; // [WIDTH, PATCH_VALUES]
+    float rms_epsilon;   // of the q, k and final norms. The merger's LayerNorm always has NORM_EPSILON
+    float block_epsilon; // of each block's two norms
+    affine patch;        // [WIDTH, PATCH_VALUES]
     int depth;
     block_weights blocks[MAX_DEPTH];
     tensor final_norm;

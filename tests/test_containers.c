@@ -56,7 +56,7 @@ static sample drawn;
 TEST(what_was_written_is_read_back) {
     for (int round = 0; round < ROUNDS; round++) {
         draw_sample(&drawn, round % 2);
-        failure why = {"other tensors"};
+        failure why = {.text = "other tensors"};
         container contents;
         const bool same = container_parse(&contents, drawn.bytes, drawn.size, &why) && agrees(&contents, &drawn);
         container_free(&contents);
@@ -109,7 +109,7 @@ TEST(wrong_offsets_and_shapes_are_named) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         uint8_t file[256] = {strlen(cases[i][0])};
         memcpy(file + 8, cases[i][0], file[0]);
-        failure why = {"accepted"};
+        failure why = {.text = "accepted"};
         container contents;
         const bool parsed = container_parse(&contents, file, sizeof file, &why);
         container_free(&contents);

@@ -16,7 +16,7 @@ static const packed_image images[] = {{.rows = 4},
                                       {.first_row = 164, .rows = 132},
                                       {.first_row = 296, .rows = 516}};
 enum { IMAGES = 5, ROWS = 812, THREADS = 3 };
-static const packed_batch batch = {images, IMAGES, ROWS, false};
+static const packed_batch batch = {images, IMAGES, ROWS, false, false};
 
 // Some dozen roundings of float32.
 static const double ROUNDING = 16 * FLT_EPSILON;

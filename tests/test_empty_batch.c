@@ -9,6 +9,6 @@ TEST_EVERYWHERE(an_empty_batch_succeeds_between_others) {
     for (int round = 0; round < 2; round++) {
         failure why;
         CHECK(test_encode(job, &pixels, 1, embed, (output_form){0})->finite, "round %d", round);
-        CHECK(tower_encode(job, NULL, NULL, 0, embed, &(output_form){0}, &why), "%s", why.text);
+        CHECK(tower_encode(job, &(tower_batch){.stop = embed}, &why), "%s", why.text);
     }
 }

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const tower_options CPU = {DEVICE_CPU, 0, PRECISION_EXACT, KERNELS_FASTEST};
+static const tower_options CPU = {.device = DEVICE_CPU, .arithmetic = PRECISION_EXACT, .kernels = KERNELS_FASTEST};
 static const stage OUTPUT = {STAGE_OUTPUT, 0};
 static const output_form PLAIN = {0};
 static const double BOUND = 1.5e-5;
@@ -118,7 +118,7 @@ static void check_redo(const tower_options *options) {
     canvas canvases[] = {test_canvas(3, 2, false), test_canvas(2, 2, false), test_canvas(4, 1, false)};
     memset((uint8_t *)canvases[1].frames[0], 100, (size_t)canvases[1].width * canvases[1].height * 3);
     tower_job *job = test_job(test_tower(options, weights));
-    const tower_options in_float32 = {DEVICE_CUDA, 0, PRECISION_EXACT, KERNELS_FASTEST};
+    const tower_options in_float32 = {.device = DEVICE_CUDA, .arithmetic = PRECISION_EXACT, .kernels = KERNELS_FASTEST};
     const embedding *exact = test_encode(test_job(test_tower(&in_float32, weights)), canvases, 3, OUTPUT, PLAIN);
 
     const embedding *found = test_encode(job, canvases, 3, OUTPUT, PLAIN);
@@ -132,5 +132,5 @@ static void check_redo(const tower_options *options) {
 
 TEST_ON_GPU(only_images_that_overflow_are_redone, PRECISION_HALF) {
     check_redo(options);
-    check_redo(&(tower_options){DEVICE_CUDA, 0, PRECISION_HALF, KERNELS_PORTABLE});
+    check_redo(&(tower_options){.device = DEVICE_CUDA, .arithmetic = PRECISION_HALF, .kernels = KERNELS_PORTABLE});
 }

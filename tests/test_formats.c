@@ -14,10 +14,10 @@ enum { ROWS = 101, COUNT = ROWS * OUT_WIDTH };
 static float values[COUNT];
 
 // Writes the rows in two parts, as a video's are, and returns the file's bytes with a NUL after them.
-static char *written(const format *kind, const settings *how, size_t rows, size_t *size) {
+static char *written(const format *kind, const encode_settings *settings, size_t rows, size_t *size) {
     const description what = {.path = "a.png", .grid = {1, 2, 2}, .rows = rows, .columns = OUT_WIDTH, .images = 1};
     FILE *file = tmpfile();
-    output out = {kind, how, &what, fileno(file), "a file", .start = AT_POSITION};
+    output out = {kind, settings, &what, fileno(file), "a file", .start = AT_POSITION};
     failure why;
     const bool complete = output_begin(&out, &why) && output_rows(&out, values, 1, &why) &&
                           output_rows(&out, values + OUT_WIDTH, rows - 1, &why) && output_end(&out, NULL, &why);
@@ -50,7 +50,7 @@ static bool is_row(const cJSON *array, size_t row) {
 // Counts the rows that are right, with all their copies.
 static size_t right_json_rows(int streams, size_t rows) {
     size_t size, right = 0, row = 0;
-    char *text = written(&json_format, &(settings){.streams = streams}, rows, &size);
+    char *text = written(&json_format, &(encode_settings){.streams = streams}, rows, &size);
     cJSON *object = cJSON_Parse(text);
     const cJSON *array;
     cJSON_ArrayForEach(array, cJSON_GetObjectItem(object, "embedding")) {
@@ -77,7 +77,7 @@ TEST(npy_holds_its_shape_and_the_copies_of_each_row) {
     enum { STREAMS = 3, HEADER = 128, ROW_BYTES = OUT_WIDTH * sizeof(float) };
     fill_with_any_finite_floats();
     size_t size;
-    char *bytes = written(&npy_format, &(settings){.streams = STREAMS}, ROWS, &size);
+    char *bytes = written(&npy_format, &(encode_settings){.streams = STREAMS}, ROWS, &size);
     const char header[] = "\x93NUMPY\1\0v\0{'descr': '<f4', 'fortran_order': False, 'shape': (101, 3, 4096), } ";
     bool right = size == HEADER + STREAMS * sizeof values && !memcmp(bytes, header, sizeof header - 1) &&
                  bytes[HEADER - 1] == '\n';

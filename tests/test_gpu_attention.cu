@@ -28,7 +28,7 @@ std::vector<packed_image> pack_images(const std::vector<int> &sizes) {
 }
 
 packed_batch batch_of(const std::vector<packed_image> &images, bool step_by_step = false) {
-    return {images.data(), int(images.size()), images.back().first_row + images.back().rows, step_by_step};
+    return {images.data(), int(images.size()), images.back().first_row + images.back().rows, step_by_step, false};
 }
 
 floats make_qkv(const std::vector<packed_image> &images, int rows, scores kind) {

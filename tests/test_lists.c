@@ -11,7 +11,7 @@
 
 enum { ROUNDS = 300, NAMES = 24, NAME_BYTES = 128 };
 
-static const settings how = {.stop.kind = STAGE_OUTPUT};
+static const encode_settings settings = {.request.stop.kind = STAGE_OUTPUT};
 
 // A name made of what troubles parsers. It starts and ends with a letter.
 static void random_name(char *name, bool with_line_ends) {
@@ -95,10 +95,10 @@ static bool write_manifest(const char *path, const cJSON *header, char *names[NA
         names[i] = i > 0 && random_bits() % 3 == 0 ? copy_text(names[random_bits() % i]) : contained_name(name);
         const input item = {.path = names[i], .name = names[i], .seen = {i, INT64_MAX - i}};
         ledger_slot slot = {0};
-        ledger_append(written, manifest_line(&item, NULL, name, &how), &slot);
+        ledger_append(written, manifest_line(&item, NULL, name, &settings), &slot);
         ends[i] = slot.line.offset + slot.line.length;
     }
-    const bool complete = ledger_write(written, &(failure){{0}});
+    const bool complete = ledger_write(written, &(failure){0});
     ledger_close(written);
     return complete;
 }
@@ -119,7 +119,7 @@ static bool holds_last_entries(const char *path, const cJSON *header, char *cons
                 : last < 0;
         manifest_entry_free(&entry);
     }
-    holds = holds && ledger_compact(opened, &(failure){{0}});
+    holds = holds && ledger_compact(opened, &(failure){0});
     ledger_close(opened);
     return holds;
 }
@@ -130,7 +130,7 @@ TEST(a_manifest_cut_anywhere_keeps_its_whole_entries) {
         char path[] = "/dev/shm/glmvis-manifest-XXXXXX", *names[NAMES];
         long ends[NAMES];
         close(mkstemp(path));
-        cJSON *header = manifest_header(&npy_format, &how);
+        cJSON *header = manifest_header(&npy_format, &settings);
         bool right = write_manifest(path, header, names, ends);
         const int whole = 1 + (int)(random_bits() % (NAMES - 1));
         right = right && truncate(path, ends[whole - 1] + random_bits() % (ends[whole] - ends[whole - 1])) == 0;

@@ -81,7 +81,7 @@ static void check_patches(const double *row) {
     const int width = (int)row[0], height = (int)row[1], frames = (int)row[2];
     const image_options options = {(int)row[3], (int)row[4], .background = BACKGROUND_AUTO};
     digest sum = {0};
-    failure why = {""};
+    failure why = {0};
     if (frames)
         digest_frames(&sum, width, height, frames, &options, &why);
     else

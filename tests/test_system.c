@@ -15,7 +15,7 @@
 
 static void put(const char *folder, const char *name, const char *text) {
     char *path = JOIN_TEXTS(folder, "/", name), *parent = copy_text(path);
-    make_folders(dirname(parent), &(failure){{0}});
+    make_folders(dirname(parent), &(failure){0});
     FILE *file = fopen(path, "w");
     fputs(text, file);
     fclose(file);
@@ -68,7 +68,7 @@ TEST(a_thread_inherits_the_number_of_openmp_threads) {
     omp_set_num_threads(wanted);
     pthread_t thread;
     int found = 0;
-    CHECK(thread_start(&thread, note_team_size, &found, &(failure){{0}}), "no thread");
+    CHECK(thread_start(&thread, note_team_size, &found, &(failure){0}), "no thread");
     pthread_join(thread, NULL);
     CHECK(found == wanted, "%d, not %d", found, wanted);
 }

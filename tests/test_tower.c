@@ -4,8 +4,8 @@
 #include "weights/table.h"
 
 #include <math.h>
-#include <omp.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const stage OUTPUT = {STAGE_OUTPUT, 0}, FIRST_BLOCK = {STAGE_BLOCK, 0};
@@ -60,10 +60,13 @@ TEST_EVERYWHERE(same_bits_every_time) {
     for (int i = 0; i < (on_cpu ? 1 : 11); i++) {
         const canvas pixels = test_canvas(sides[i], sides[i], false);
         const embedding *first = test_encode(job, &pixels, 1, OUTPUT, PLAIN);
+        embedding again = embedding_of(&pixels, OUTPUT, PLAIN);
+        again.values = test_memory(embedding_bytes(&again));
         for (int repeat = 0; repeat < (on_cpu ? 2 : 200); repeat++) {
             failure why;
-            embedding again;
-            CHECK(tower_encode(job, &again, &pixels, 1, OUTPUT, &PLAIN, &why), "%s", why.text);
+            memset(again.values, 0, embedding_bytes(&again));
+            const tower_batch batch = {&pixels, &again, 1, OUTPUT, .urgent = repeat % 2};
+            CHECK(tower_encode(job, &batch, &why), "%s", why.text);
             CHECK(same_bits(first, &again), "repeat %d at %d cells differs", repeat, sides[i]);
         }
     }
@@ -81,14 +84,14 @@ TEST_EVERYWHERE(same_bits_among_images_of_equal_area) {
 
 TEST_ON_CPU(same_bits_on_any_number_of_threads) {
     const canvas canvases[] = {test_canvas(13, 11, false), test_canvas(3, 1, false)};
-    const int usual = omp_get_max_threads(), threads[] = {1, 2, 7};
+    const int threads[] = {1, 2, 7};
     const embedding *results[3];
     for (int i = 0; i < 3; i++) {
-        omp_set_num_threads(threads[i]);
+        tower_options chosen = *options;
+        chosen.threads = threads[i];
         results[i] =
-            test_encode(test_job(test_tower(options, test_weights(1, DEFAULT_QK_GAIN))), canvases, 2, OUTPUT, PLAIN);
+            test_encode(test_job(test_tower(&chosen, test_weights(1, DEFAULT_QK_GAIN))), canvases, 2, OUTPUT, PLAIN);
     }
-    omp_set_num_threads(usual);
     for (int i = 1; i < 3; i++)
         CHECK(same_bits(results[0], results[i]) && same_bits(results[0] + 1, results[i] + 1), "%d threads", threads[i]);
 }
@@ -103,11 +106,14 @@ typedef struct {
 static void *encode_repeatedly(void *context) {
     rival *self = context;
     failure why;
-    embedding result;
+    embedding result = embedding_of(&self->pixels, FIRST_BLOCK, PLAIN);
+    result.values = malloc(embedding_bytes(&result));
     self->agreed = true;
-    for (int i = 0; i < 4 && self->agreed; i++)
-        self->agreed = tower_encode(self->job, &result, &self->pixels, 1, FIRST_BLOCK, &PLAIN, &why) &&
-                       same_bits(&result, self->expected);
+    for (int i = 0; i < 4 && self->agreed; i++) {
+        const tower_batch batch = {&self->pixels, &result, 1, FIRST_BLOCK, .urgent = i % 2};
+        self->agreed = tower_encode(self->job, &batch, &why) && same_bits(&result, self->expected);
+    }
+    free(result.values);
     return NULL;
 }
 
@@ -165,6 +171,26 @@ TEST_EVERYWHERE(pools_normalises_and_narrows) {
         check_form(job, canvases, stops[i], plain, (output_form){.pool = true, .type = TYPE_F16});
         check_form(job, canvases, stops[i], plain, (output_form){.normalize = true, .type = TYPE_BF16});
         check_form(job, canvases, stops[i], plain, (output_form){true, true, TYPE_F16});
+    }
+}
+
+TEST_EVERYWHERE(each_image_of_a_batch_has_its_own_form) {
+    enum { COUNT = 6 };
+    const output_form pooled = {true, true, TYPE_F16};
+    const output_form forms[COUNT] = {PLAIN, pooled, pooled, {.type = TYPE_BF16}, {.type = TYPE_BF16}, {.pool = true}};
+    tower_job *job = test_job(test_tower(options, test_weights(1, DEFAULT_QK_GAIN)));
+    canvas canvases[COUNT];
+    embedding results[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        canvases[i] = test_canvas(1 + i % 3, 2, false);
+        results[i] = embedding_of(&canvases[i], OUTPUT, forms[i]);
+        results[i].values = test_memory(embedding_bytes(&results[i]));
+    }
+    failure why;
+    CHECK(tower_encode(job, &(tower_batch){canvases, results, COUNT, .stop = OUTPUT}, &why), "%s", why.text);
+    for (int i = 0; i < COUNT; i++) {
+        const embedding *alone = test_encode(job, &canvases[i], 1, OUTPUT, forms[i]);
+        CHECK(results[i].finite && !memcmp(results[i].values, alone->values, embedding_bytes(alone)), "image %d", i);
     }
 }
 

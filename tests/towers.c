@@ -111,11 +111,12 @@ tower_job *test_job(tower *owner) {
 const embedding *test_encode(tower_job *job, const canvas *canvases, int count, stage stop, output_form form) {
     failure why;
     embedding *results = test_memory(count * sizeof *results);
-    require(tower_encode(job, results, canvases, count, stop, &form, &why), why.text);
     for (int i = 0; i < count; i++) {
-        const size_t bytes = values_bytes(form.type, (size_t)results[i].rows * results[i].columns);
-        results[i].values = memcpy(test_memory(bytes), results[i].values, bytes);
+        results[i] = embedding_of(&canvases[i], stop, form);
+        results[i].values = test_memory(embedding_bytes(&results[i]));
     }
+    const tower_batch batch = {.canvases = canvases, .results = results, .count = count, .stop = stop};
+    require(tower_encode(job, &batch, &why), why.text);
     return results;
 }
 

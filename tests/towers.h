@@ -30,7 +30,7 @@ void *test_memory(size_t bytes);
 void test_on(void (*test)(const tower_options *), tower_options options);
 
 #define TEST_ON(name, suffix, ...)                                                                                     \
-    TEST(name##_##suffix) { test_on(name, (tower_options){__VA_ARGS__}); }
+    TEST(name##_##suffix) { test_on(name, (tower_options){.device = __VA_ARGS__}); }
 
 // The body sees `const tower_options *options`.
 #define TEST_ON_CPU(name)                                                                                              \

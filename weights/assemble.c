@@ -128,6 +128,8 @@ static void put_channels_first(uint8_t *out, value_type type, const found_tensor
 }
 
 bool assembly_finish(assembly *self, failure *why) {
+    self->tower.rms_epsilon = NORM_EPSILON;
+    self->tower.block_epsilon = NORM_EPSILON;
     if (is_one_frame(&self->found[PATCH_ENTRY]) != (self->second_frame.stored != NULL))
         return fail(why, "this is another model: its patch weight is not of two frames; " FETCH_THE_TOWER);
     for (int i = 0; i < table_count(self->tower.depth); i++) {

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/messages.h"
 #include "encoder/commands/options.h"
+#include "encoder/commands/wording.h"
 
 enum {
     EXIT_INPUT_FAILED = 1, // or `compare` found a difference
@@ -18,6 +19,8 @@ int command_view(int argc, char **argv);
 
 // Says why, and returns EXIT_CANNOT_RUN.
 static inline int cannot_run(const failure *why) {
-    say("%s", why->text);
+    failure worded = *why;
+    reword_for_command_line(&worded);
+    say("%s", worded.text);
     return EXIT_CANNOT_RUN;
 }

@@ -54,10 +54,10 @@ static int describe_setup(const engine_options *options, bool json) {
     return has_weights && has_device ? 0 : EXIT_CANNOT_RUN;
 }
 
-static void print_input(const description *what, double bytes, const settings *how, bool json) {
+static void print_input(const description *what, double bytes, const encode_settings *settings, bool json) {
     if (json) {
         cJSON *object = cJSON_CreateObject();
-        json_add_description(object, what, how);
+        json_add_description(object, what, settings);
         cJSON_AddNumberToObject(object, "tokens", (double)described_tokens(what));
         cJSON_AddNumberToObject(object, "bytes", bytes);
         return json_print(object);
@@ -78,17 +78,18 @@ typedef struct {
 } forecast;
 
 static void describe_input(forecast *self, input *item) {
-    const settings *how = &self->asked->how;
+    const encode_settings *settings = &self->asked->settings;
     description what;
     failure why;
-    if (!input_describe(&what, item, how, &why)) {
+    if (!input_describe(&what, item, settings, &why)) {
+        reword_for_command_line(&why);
         say("%s: %s", item->path, why.text);
         self->failed++;
         return;
     }
-    const double bytes = output_size(self->asked->kind, &what, how);
+    const double bytes = output_size(self->asked->kind, &what, settings);
     if (self->count++ == 0 && !self->json) printf("%11s %12s %8s %9s  path\n", "pixels", "grid", "tokens", "output");
-    print_input(&what, bytes, how, self->json);
+    print_input(&what, bytes, settings, self->json);
     self->tokens += described_tokens(&what);
     self->bytes += bytes;
 }
@@ -119,7 +120,7 @@ int command_info(int argc, char **argv) {
     bool json = false;
     const option options[] = {
         FLAG_OPTION(NULL, "--json", &json, "print JSON: one object, or one a line for each input"),
-        REQUEST_OPTIONS(&asked),
+        ENCODE_OPTIONS(&asked),
         {0},
     };
     const syntax command = {
@@ -134,7 +135,8 @@ int command_info(int argc, char **argv) {
     };
     failure why;
     if (!request_complete(&asked, argv, options_parse(&command, argc, argv), &why) ||
-        !request_choose_format(&asked, asked.how.form.type == TYPE_BF16 ? &safetensors_format : &npy_format, &why))
+        !request_choose_format(&asked,
+                               asked.settings.request.form.type == TYPE_BF16 ? &safetensors_format : &npy_format, &why))
         return cannot_run(&why);
     if (!request_has_inputs(&asked)) return describe_setup(&asked.engine, json);
     inputs sources;

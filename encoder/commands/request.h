@@ -1,36 +1,28 @@
 // What to encode and in what form: the options that `encode` takes, and `info` to say what it would give.
 #pragma once
-#include "encoder/commands/shared_options.h"
+#include "encoder/commands/wording.h"
 #include "encoder/formats/format.h"
-#include "encoder/media/video/sampling.h"
 #include "encoder/sources/inputs.h"
 
 typedef struct {
     engine_options engine;
     input_options sources;
-    settings how;
+    encode_settings settings;
     const format *kind; // NULL if none was named
 } request;
 
-#define DEFAULT_REQUEST ((request){.how.stop.kind = STAGE_OUTPUT})
+#define DEFAULT_REQUEST ((request){.engine = command_engine_options(), .settings.request = DEFAULT_REQUEST_OPTIONS})
 
 bool parse_format(const option *self, const char *text, failure *why); // const format *
 bool parse_input(const option *self, const char *text, failure *why);  // const char *
-bool parse_stage(const option *self, const char *text, failure *why);  // stage
-bool parse_pool(const option *self, const char *text, failure *why);   // bool
 bool parse_shard(const option *self, const char *text, failure *why);  // shard
 
 // clang-format off
-#define REQUEST_OPTIONS(r) \
+#define ENCODE_OPTIONS(r) \
     CUSTOM_OPTION("-f", "--format", "json|raw|npy|safetensors", parse_format, &(r)->kind, \
                   "default: by the output's extension; npy in a folder; otherwise json"), \
-    CHOICE_OPTION(NULL, "--dtype", "f32|f16|bf16", &(r)->how.form.type, "the stored type (default: f32)"), \
-    CUSTOM_OPTION(NULL, "--pool", "mean", parse_pool, &(r)->how.form.pool, "one row for each image or video"), \
-    FLAG_OPTION(NULL, "--normalize", &(r)->how.form.normalize, "scale each row to unit length"), \
-    INTEGER_OPTION("--streams", &(r)->how.streams, 1, MAX_STREAMS, "write each row N times, as [tokens, N, 4096]"), \
-    CUSTOM_OPTION(NULL, "--stage", "patches|embed|block:N|downsample|output", parse_stage, &(r)->how.stop, \
-                  "stop there; blocks count from 0, and patches needs no weights"), \
-    IMAGE_OPTIONS(&(r)->how.image), \
+    REQUEST_OPTIONS(&(r)->settings.request), \
+    INTEGER_OPTION("--streams", &(r)->settings.streams, 1, MAX_STREAMS, "write each row N times, as [tokens, N, 4096]"), \
     CUSTOM_OPTION(NULL, "--files-from", "FILE", parse_input, &(r)->sources.files_from, \
                   "take paths from FILE, one a line; with -, from standard input,\nanswering each as it arrives"), \
     FLAG_OPTION("-0", NULL, &(r)->sources.nul_separated, "those paths end with NUL, as from find -print0"), \
@@ -40,9 +32,6 @@ bool parse_shard(const option *self, const char *text, failure *why);  // shard
                 "start an output's name with the input as it was named:\nout/train/0.jpg.npy, out/00017.tar/0.jpg.npy"), \
     FLAG_OPTION(NULL, "--videos", &(r)->sources.videos, "also take the videos in folders"), \
     CUSTOM_OPTION(NULL, "--frames", "FOLDER", parse_input, &(r)->sources.frames, "encode a folder of frames as one video"), \
-    NUMBER_OPTION("--fps", &(r)->how.video.fps, 0.001, 1000, "frames sampled from each second of a video (default: 2)"), \
-    INTEGER_OPTION("--max-frames", &(r)->how.video.max_frames, 1, MAX_SAMPLED_FRAMES, \
-                   "the most frames sampled from a video (default: 2048)"), \
     ENGINE_OPTIONS(&(r)->engine)
 // clang-format on
 

@@ -1,7 +1,7 @@
 // The forward pass, written once for both back ends.
 #include "encoder/core/tower.h"
 
-#include "base/allocate.h"
+#include "base/threads.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -22,24 +22,47 @@ struct tower_job {
     packed_image *images;
     packed_batch batch;
     stage stop;
-    output_form form;
     int stamps;
     step stamped[MAX_STAMPS];
     tower_job *exact;
 };
 
+int stage_columns(stage stop) {
+    return stop.kind >= STAGE_DOWNSAMPLE ? OUT_WIDTH : stop.kind == STAGE_PATCHES ? PATCH_VALUES : WIDTH;
+}
+
+embedding embedding_of(const canvas *pixels, stage stop, output_form form) {
+    const int side = stop.kind >= STAGE_DOWNSAMPLE ? CELL : PATCH;
+    const int rows = form.pool ? 1 : pixels->width / side * (pixels->height / side);
+    return (embedding){.form = form, .rows = rows, .columns = stage_columns(stop)};
+}
+
+size_t embedding_bytes(const embedding *result) {
+    return values_bytes(result->form.type, (size_t)result->rows * result->columns);
+}
+
 static backend *open_device(const tower_options *options, failure *why) {
+    const bool by_default = options->arithmetic == PRECISION_DEFAULT;
     why->text[0] = '\0';
-    if (options->device == DEVICE_CPU) return cpu_open(why);
-    bool absent = false;
-    backend *gpu = cuda_open(options->device_index, options->arithmetic, options->kernels, &absent, why);
-    return !gpu && absent && options->device == DEVICE_AUTO ? cpu_open(why) : gpu;
+    if (options->device != DEVICE_CPU) {
+        bool absent = false;
+        const precision arithmetic = by_default ? PRECISION_HALF : options->arithmetic;
+        backend *gpu = cuda_open(options->device_index, arithmetic, options->kernels, &absent, why);
+        if (gpu || !absent || options->device == DEVICE_CUDA) return gpu;
+    }
+    const int threads = options->threads ? options->threads : default_threads();
+    return cpu_open(by_default ? PRECISION_EXACT : options->arithmetic, threads, why);
 }
 
 tower *tower_open(const tower_options *options, failure *why) {
     backend *device = open_device(options, why);
     if (!device) return NULL;
-    tower *self = allocate(sizeof *self);
+    tower *self = calloc(1, sizeof *self);
+    if (!self) {
+        device->operations->close(device);
+        fail_out_of_memory(why);
+        return NULL;
+    }
     self->device = device;
     self->options = *options;
     pthread_mutex_init(&self->activations, NULL);
@@ -64,11 +87,16 @@ void tower_close(tower *self) {
 }
 
 tower_job *tower_job_open(tower *self, failure *why) {
-    lane *work = self->device->operations->open_lane(self->device, why);
-    if (!work) return NULL;
-    tower_job *job = allocate(sizeof *job);
-    *job = (tower_job){.owner = self, .run = self->device->operations, .work = work};
-    return job;
+    tower_job *job = malloc(sizeof *job);
+    if (!job) {
+        fail_out_of_memory(why);
+        return NULL;
+    }
+    const backend_operations *run = self->device->operations;
+    *job = (tower_job){.owner = self, .run = run, .work = run->open_lane(self->device, why)};
+    if (job->work) return job;
+    free(job);
+    return NULL;
 }
 
 void tower_job_close(tower_job *job) {
@@ -85,7 +113,7 @@ static void ended(tower_job *job, step done) {
     job->run->stamp(job->work, job->stamps++);
 }
 
-static void run_steps(tower_job *job) {
+static bool run_steps(tower_job *job, embedding *results, const atomic_bool *abandoned, failure *why) {
     const backend_operations *run = job->run;
     const stage_kind stop = job->stop.kind;
     const int blocks = stop == STAGE_EMBED ? 0 : stop == STAGE_BLOCK ? job->stop.block + 1 : job->owner->weights->depth;
@@ -96,6 +124,7 @@ static void run_steps(tower_job *job) {
     run->embed(work);
     ended(job, STEP_EMBED);
     for (int block = 0; block < blocks; block++) {
+        if (abandoned && *abandoned) return fail_as(why, FAILURE_CANCELLED, "it was cancelled");
         run->project_qkv(work, block);
         ended(job, STEP_QKV);
         run->attend(work, block);
@@ -109,45 +138,39 @@ static void run_steps(tower_job *job) {
         (stop == STAGE_OUTPUT ? run->merge : run->downsample)(work);
         ended(job, STEP_MERGE);
     }
-    run->finish(work, stop >= STAGE_DOWNSAMPLE, &job->form);
-}
-
-static bool forward(tower_job *job, failure *why) {
-    pthread_mutex_lock(&job->owner->activations);
-    const bool begun = job->run->begin(job->work, why);
-    if (begun) run_steps(job);
-    pthread_mutex_unlock(&job->owner->activations);
-    return begun;
-}
-
-static bool pack(tower_job *job, const canvas *canvases, int count, failure *why) {
-    packed_image *images = realloc(job->images, count * sizeof *images);
-    if (!images) return fail(why, "out of memory");
-    job->images = images;
-    int rows = 0;
-    for (int i = 0; i < count; i++) {
-        const long patches = (long)(canvases[i].width / PATCH) * (canvases[i].height / PATCH);
-        if (rows + patches > (long)MAX_BATCH_TOKENS * CELL_PATCHES)
-            return fail(why, "a batch holds at most %d tokens; lower --max-tokens", MAX_BATCH_TOKENS);
-        images[i] = (packed_image){canvases[i], rows, (int)patches};
-        rows += (int)patches;
-    }
-    job->batch = (packed_batch){images, count, rows, false};
+    run->finish(work, stop >= STAGE_DOWNSAMPLE, results);
     return true;
 }
 
-static void unpack(const tower_job *job, embedding *results, const packed_output *output) {
-    const bool tokens = job->stop.kind >= STAGE_DOWNSAMPLE;
-    const char *values = output->values;
-    for (int i = 0; i < job->batch.count; i++) {
-        const int rows = job->form.pool ? 1 : job->images[i].rows / (tokens ? CELL_PATCHES : 1);
-        results[i] = (embedding){values, rows, tokens ? OUT_WIDTH : WIDTH, output->finite[i], false};
-        values += values_bytes(job->form.type, (size_t)rows * results[i].columns);
+static bool forward(tower_job *job, embedding *results, const atomic_bool *abandoned, failure *why) {
+    pthread_mutex_lock(&job->owner->activations);
+    const bool queued = job->run->begin(job->work, why) && run_steps(job, results, abandoned, why);
+    pthread_mutex_unlock(&job->owner->activations);
+    return queued && job->run->receive(job->work, why);
+}
+
+static bool pack(tower_job *job, const tower_batch *batch, failure *why) {
+    packed_image *images = realloc(job->images, batch->count * sizeof *images);
+    if (!images) return fail_out_of_memory(why);
+    job->images = images;
+    int rows = 0;
+    for (int i = 0; i < batch->count; i++) {
+        const canvas *pixels = &batch->canvases[i];
+        const long patches = (long)(pixels->width / PATCH) * (pixels->height / PATCH);
+        if (rows + patches > (long)MAX_BATCH_TOKENS * CELL_PATCHES)
+            return fail(why, "a batch holds at most %d tokens; lower the option max_tokens", MAX_BATCH_TOKENS);
+        images[i] = (packed_image){*pixels, rows, (int)patches};
+        rows += (int)patches;
     }
+    job->batch = (packed_batch){.images = images, .count = batch->count, .rows = rows, .urgent = batch->urgent};
+    job->stop = batch->stop;
+    return true;
 }
 
 static tower *exact_twin(tower *self, failure *why) {
-    const tower_options options = {DEVICE_CUDA, self->options.device_index, PRECISION_EXACT, KERNELS_FASTEST};
+    tower_options options = self->options;
+    options.device = self->device->memory ? DEVICE_CUDA : DEVICE_CPU;
+    options.arithmetic = PRECISION_EXACT;
     pthread_mutex_lock(&self->opening_exact);
     if (!self->exact) {
         tower *opened = tower_open(&options, why);
@@ -161,48 +184,31 @@ static tower *exact_twin(tower *self, failure *why) {
     return twin;
 }
 
-static bool encode_exactly(tower_job *job, embedding *results, const canvas *canvases, int count, failure *why) {
+static bool redo_exactly(tower_job *job, const tower_batch *batch, int index, failure *why) {
     if (!job->exact) {
         tower *twin = exact_twin(job->owner, why);
         job->exact = twin ? tower_job_open(twin, why) : NULL;
     }
-    return job->exact && tower_encode(job->exact, results, canvases, count, job->stop, &job->form, why);
+    tower_batch one = *batch;
+    one.canvases += index;
+    one.results += index;
+    one.count = 1;
+    if (!job->exact || !tower_encode(job->exact, &one, why)) return false;
+    one.results->redone = true;
+    return true;
 }
 
-static bool redo_overflows(tower_job *job, embedding *results, failure *why) {
-    int count = 0;
-    for (int i = 0; i < job->batch.count; i++) count += !results[i].finite;
-    if (count == 0 || job->owner->device->arithmetic == PRECISION_EXACT) return true;
-
-    canvas *canvases = allocate(count * sizeof *canvases);
-    embedding *redone = allocate(count * sizeof *redone);
-    for (int i = 0, next = 0; i < job->batch.count; i++)
-        if (!results[i].finite) canvases[next++] = job->images[i].pixels;
-    const bool encoded = encode_exactly(job, redone, canvases, count, why);
-    for (int i = 0, next = 0; encoded && i < job->batch.count; i++) {
-        if (results[i].finite) continue;
-        results[i] = redone[next++];
-        results[i].redone = true;
-    }
-    free(redone);
-    free(canvases);
-    return encoded;
-}
-
-bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
-                  const output_form *form, failure *why) {
+bool tower_encode(tower_job *job, const tower_batch *batch, failure *why) {
     const int depth = job->owner->weights->depth;
-    if (stop.kind == STAGE_BLOCK && stop.block >= depth)
-        return fail(why, "there is no block %d: these weights have blocks 0 to %d", stop.block, depth - 1);
-    if (count == 0) return true;
-    job->stop = stop;
-    job->form = *form;
-    packed_output output;
-    if (!pack(job, canvases, count, why) || !job->run->send(job->work, &job->batch, why) || !forward(job, why) ||
-        !job->run->receive(job->work, &output, why))
+    if (batch->stop.kind == STAGE_BLOCK && batch->stop.block >= depth)
+        return fail(why, "there is no block %d: these weights have blocks 0 to %d", batch->stop.block, depth - 1);
+    if (batch->count == 0) return true;
+    if (!pack(job, batch, why) || !job->run->send(job->work, &job->batch, why) ||
+        !forward(job, batch->results, batch->abandoned, why))
         return false;
-    unpack(job, results, &output);
-    return redo_overflows(job, results, why);
+    for (int i = 0; i < batch->count && job->owner->device->arithmetic == PRECISION_HALF; i++)
+        if (!batch->results[i].finite && !redo_exactly(job, batch, i, why)) return false;
+    return true;
 }
 
 bool tower_repeat(tower_job *job, double step_ms[STEPS], failure *why) {
@@ -210,7 +216,7 @@ bool tower_repeat(tower_job *job, double step_ms[STEPS], failure *why) {
         job->batch.step_by_step = step_ms != NULL;
         if (!job->run->send(job->work, &job->batch, why)) return false;
     }
-    if (!forward(job, why) || !job->run->wait(job->work, why)) return false;
+    if (!forward(job, NULL, NULL, why)) return false;
     for (int i = 1; step_ms && i < job->stamps; i++) step_ms[job->stamped[i]] += job->run->stamp_ms(job->work, i);
     return true;
 }

@@ -2,6 +2,8 @@
 #pragma once
 #include "kernels/kernels.h"
 
+#include <stdatomic.h>
+
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } device_kind;
 
 typedef struct {
@@ -9,6 +11,7 @@ typedef struct {
     int device_index;
     precision arithmetic;
     kernel_choice kernels;
+    int threads; // of the CPU back end; 0 for default_threads()
 } tower_options;
 
 // Where the forward pass stops. Up to STAGE_BLOCK a row is a patch; after it, a token.
@@ -19,12 +22,11 @@ typedef struct {
     int block; // for STAGE_BLOCK, from 0
 } stage;
 
-typedef struct {
-    const void *values; // [rows, columns] in the type that was asked for
-    int rows, columns;
-    bool finite;
-    bool redone; // in PRECISION_EXACT, as it was not finite in 16 bits
-} embedding;
+int stage_columns(stage stop);
+
+// The shape of a canvas's result. The caller then gives it `values` of embedding_bytes().
+embedding embedding_of(const canvas *pixels, stage stop, output_form form);
+size_t embedding_bytes(const embedding *result);
 
 // The most tokens in one batch, and so in one image: rows and their offsets stay within 32 bits.
 enum { MAX_BATCH_TOKENS = 120000 };
@@ -44,12 +46,19 @@ void tower_close(tower *self);
 tower_job *tower_job_open(tower *self, failure *why);
 void tower_job_close(tower_job *job);
 
-// Encodes `count` canvases as one batch, for any stage but STAGE_PATCHES. The results' values belong to the job
-// until its next use. Threads with a job each may call this at once; one's copies then overlap another's compute.
+typedef struct {
+    const canvas *canvases;
+    embedding *results; // one for each, from embedding_of
+    int count;
+    stage stop;                   // any but STAGE_PATCHES
+    bool urgent;                  // as in packed_batch
+    const atomic_bool *abandoned; // if it is not NULL and becomes true, the batch fails after the present block
+} tower_batch;
+
+// Threads with a job each may call this at once; one's copies then overlap another's compute.
 // An image that overflows in 16 bits is encoded again in exact precision; the first such loads the weights a second
 // time.
-bool tower_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
-                  const output_form *form, failure *why);
+bool tower_encode(tower_job *job, const tower_batch *batch, failure *why);
 
 typedef enum { STEP_EMBED, STEP_QKV, STEP_ATTEND, STEP_PROJECT, STEP_MLP, STEP_MERGE, STEPS } step;
 

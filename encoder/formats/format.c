@@ -44,7 +44,7 @@ const char *format_extension(const format *kind, value_type type) {
 bool output_begin(output *out, failure *why) {
     if (!out->kind->header) return true;
     size_t size;
-    char *header = out->kind->header(&size, out->what, out->how);
+    char *header = out->kind->header(&size, out->what, out->settings);
     const bool written = output_bytes(out, header, size, why);
     free(header);
     return written;
@@ -60,10 +60,10 @@ bool output_end(output *out, const char *error, failure *why) {
     return !out->kind->end || out->kind->end(out, error, why);
 }
 
-double output_size(const format *kind, const description *what, const settings *how) {
+double output_size(const format *kind, const description *what, const encode_settings *settings) {
     const double json_number_bytes = 12.5; // nine digits, a point, a comma, and often a sign or a leading zero
-    const double bytes = (double)what->rows * (double)stored_row_bytes(how, what->columns);
-    return kind->is_text ? bytes / (double)values_bytes(how->form.type, 1) * json_number_bytes : bytes;
+    const double bytes = (double)what->rows * (double)stored_row_bytes(settings, what->columns);
+    return kind->is_text ? bytes / (double)values_bytes(settings->request.form.type, 1) * json_number_bytes : bytes;
 }
 
 bool output_bytes(output *out, const void *bytes, size_t size, failure *why) {
@@ -74,7 +74,8 @@ bool output_bytes(output *out, const void *bytes, size_t size, failure *why) {
 }
 
 bool output_binary_rows(output *out, const void *values, size_t count, failure *why) {
-    const size_t row_bytes = values_bytes(out->how->form.type, out->what->columns), copies = out->how->streams;
+    const size_t row_bytes = values_bytes(out->settings->request.form.type, out->what->columns),
+                 copies = out->settings->streams;
     if (copies <= 1) return output_bytes(out, values, count * row_bytes, why);
     char buffer[1 << 18];
     for (size_t next = 0; next < count * copies;) {

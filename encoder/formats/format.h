@@ -21,7 +21,7 @@ typedef struct {
     // Sets the rows and images that such a header states, ended by a NUL. NULL if there is no header.
     void (*read_matrix_size)(description *whole, const char *header);
     // What precedes the rows; the caller frees it. `header` and `end` may be NULL.
-    char *(*header)(size_t *size, const description *what, const settings *how);
+    char *(*header)(size_t *size, const description *what, const encode_settings *settings);
     bool (*rows)(output *out, const void *values, size_t count, failure *why);
     bool (*end)(output *out, const char *error, failure *why); // it is given the cause if the array breaks off
 } format;
@@ -41,7 +41,7 @@ const char *format_extension(const format *kind, value_type type);
 // One array on its way to a file.
 struct output {
     const format *kind;
-    const settings *how;
+    const encode_settings *settings;
     const description *what;
     int descriptor;
     const char *name;       // of the file, for failures
@@ -56,7 +56,7 @@ bool output_rows(output *out, const void *values, size_t count, failure *why);
 bool output_end(output *out, const char *error, failure *why);
 
 // What the array's values take: exact for a binary format, less its header, and an estimate for JSON.
-double output_size(const format *kind, const description *what, const settings *how);
+double output_size(const format *kind, const description *what, const encode_settings *settings);
 
 // For the formats.
 bool output_bytes(output *out, const void *bytes, size_t size, failure *why);

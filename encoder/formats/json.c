@@ -14,8 +14,8 @@ enum {
     CHUNK_BYTES = CHUNK_ROWS * (OUT_WIDTH * NUMBER_BYTES + 8),
 };
 
-static char *header(size_t *size, const description *what, const settings *how) {
-    char *record = json_line(json_of_record(what, how));
+static char *header(size_t *size, const description *what, const encode_settings *settings) {
+    char *record = json_line(json_of_record(what, settings));
     char *opening = format_text("%.*s,\"embedding\":[", (int)(strlen(record) - strlen("}\n")), record);
     free(record);
     *size = strlen(opening);
@@ -30,9 +30,9 @@ static char *print_number(char *text, float value) {
 
 // `line` counts the innermost arrays from the first of `values`, so with --streams a row is several lines.
 static char *print_line(char *text, const output *out, const void *values, size_t line) {
-    const int streams = out->how->streams, columns = out->what->columns;
+    const int streams = out->settings->streams, columns = out->what->columns;
     const size_t row = line / MAX(streams, 1), copy = line % MAX(streams, 1);
-    const value_type type = out->how->form.type;
+    const value_type type = out->settings->request.form.type;
     float wide[OUT_WIDTH];
     values_widen(wide, (const char *)values + values_bytes(type, row * columns), type, columns);
     if (out->rows + line > 0) *text++ = ',';
@@ -47,7 +47,7 @@ static char *print_line(char *text, const output *out, const void *values, size_
 }
 
 static bool rows(output *out, const void *values, size_t count, failure *why) {
-    const size_t lines = count * MAX(out->how->streams, 1);
+    const size_t lines = count * MAX(out->settings->streams, 1);
     _Atomic bool written = true;
 #pragma omp parallel if (lines > CHUNK_ROWS)
     {

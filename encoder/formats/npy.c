@@ -17,12 +17,12 @@ void npy_header(char header[NPY_HEADER_BYTES], const char *type, const size_t *s
     header[NPY_HEADER_BYTES - 1] = '\n';
 }
 
-static char *header(size_t *size, const description *what, const settings *how) {
+static char *header(size_t *size, const description *what, const encode_settings *settings) {
     size_t shape[3];
-    const int dimensions = stored_shape(shape, what, how);
+    const int dimensions = stored_shape(shape, what, settings);
     *size = NPY_HEADER_BYTES;
     char *bytes = allocate(*size);
-    npy_header(bytes, how->form.type == TYPE_F32 ? "<f4" : "<f2", shape, dimensions);
+    npy_header(bytes, settings->request.form.type == TYPE_F32 ? "<f4" : "<f2", shape, dimensions);
     return bytes;
 }
 

@@ -5,17 +5,18 @@
 
 enum { SHOWN_ROWS = 3, SHOWN_COLUMNS = 6 };
 
-static void print_heading(const description *what, const settings *how) {
+static void print_heading(const description *what, const encode_settings *settings) {
     size_t shape[3];
     print_harmless(stdout, what->path);
     printf(": %dx%d, grid %dx%dx%d, shape", what->width, what->height, what->grid[0], what->grid[1], what->grid[2]);
-    for (int i = 0, count = stored_shape(shape, what, how); i < count; i++) printf("%s%zu", i ? ", " : " [", shape[i]);
+    for (int i = 0, count = stored_shape(shape, what, settings); i < count; i++)
+        printf("%s%zu", i ? ", " : " [", shape[i]);
     puts("]");
 }
 
 static bool rows(output *out, const void *values, size_t count, failure *why) {
-    const value_type type = out->how->form.type;
-    if (out->rows == 0) print_heading(out->what, out->how);
+    const value_type type = out->settings->request.form.type;
+    if (out->rows == 0) print_heading(out->what, out->settings);
     for (size_t row = 0; row < count && out->rows + row < SHOWN_ROWS; row++) {
         float shown[SHOWN_COLUMNS];
         values_widen(shown, (const char *)values + values_bytes(type, row * out->what->columns), type, SHOWN_COLUMNS);

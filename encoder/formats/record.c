@@ -13,33 +13,31 @@ size_t described_tokens(const description *what) {
     return (size_t)what->grid[0] * what->grid[1] * what->grid[2] / CELL_PATCHES;
 }
 
-int stage_columns(stage stop) {
-    return stop.kind >= STAGE_DOWNSAMPLE ? OUT_WIDTH : stop.kind == STAGE_PATCHES ? PATCH_VALUES : WIDTH;
-}
-
-void describe_video(description *what, const char *path, const video_plan *plan, const settings *how) {
+void describe_video(description *what, const char *path, const video_plan *plan, const encode_settings *settings) {
     *what = (description){.path = path,
                           .width = plan->width,
                           .height = plan->height,
                           .grid = {plan->pairs, plan->canvas_height / PATCH, plan->canvas_width / PATCH},
-                          .columns = stage_columns(how->stop),
+                          .columns = stage_columns(settings->request.stop),
                           .images = 1};
-    what->rows = how->form.pool ? 1 : described_tokens(what) * (how->stop.kind >= STAGE_DOWNSAMPLE ? 1 : CELL_PATCHES);
+    what->rows = settings->request.form.pool
+                     ? 1
+                     : described_tokens(what) * (settings->request.stop.kind >= STAGE_DOWNSAMPLE ? 1 : CELL_PATCHES);
 }
 
-void describe_image(description *what, const char *path, const image_plan *plan, const settings *how) {
+void describe_image(description *what, const char *path, const image_plan *plan, const encode_settings *settings) {
     const video_plan one_pair = {plan->width, plan->height, plan->canvas_width, plan->canvas_height, .pairs = 1};
-    describe_video(what, path, &one_pair, how);
+    describe_video(what, path, &one_pair, settings);
 }
 
-size_t stored_row_bytes(const settings *how, int columns) {
-    return values_bytes(how->form.type, (size_t)columns * MAX(how->streams, 1));
+size_t stored_row_bytes(const encode_settings *settings, int columns) {
+    return values_bytes(settings->request.form.type, (size_t)columns * MAX(settings->streams, 1));
 }
 
-int stored_shape(size_t shape[3], const description *what, const settings *how) {
+int stored_shape(size_t shape[3], const description *what, const encode_settings *settings) {
     int count = 0;
     shape[count++] = what->rows;
-    if (how->streams) shape[count++] = how->streams;
+    if (settings->streams) shape[count++] = settings->streams;
     shape[count++] = what->columns;
     return count;
 }
@@ -55,28 +53,37 @@ static void add_budget(cJSON *object, const image_options *image) {
 
 const char *precision_name(precision arithmetic) { return arithmetic == PRECISION_HALF ? "half" : "exact"; }
 
-static void add_common_settings(cJSON *object, const settings *how, precision arithmetic) {
+// So that 1e-5f is not printed with the digits of its rounding.
+static double shortest_decimal(float value) {
+    char text[32];
+    snprintf(text, sizeof text, "%.7g", value);
+    return strtod(text, NULL);
+}
+
+static void add_common_settings(cJSON *object, const encode_settings *settings, precision arithmetic) {
     static const char *const stages[] = {"patches", "embed", "block", "downsample", "output"};
     static const char *const types[] = {[TYPE_F32] = "f32", [TYPE_F16] = "f16", [TYPE_BF16] = "bf16"};
     char block[32];
-    snprintf(block, sizeof block, "block:%d", how->stop.block);
+    snprintf(block, sizeof block, "block:%d", settings->request.stop.block);
     cJSON_AddNumberToObject(object, "format_version", FORMAT_VERSION);
-    cJSON_AddStringToObject(object, "stage", how->stop.kind == STAGE_BLOCK ? block : stages[how->stop.kind]);
-    if (how->fingerprint) {
-        cJSON_AddStringToObject(object, "weights", how->fingerprint);
-        cJSON_AddBoolToObject(object, "stand_in", how->stand_in);
-        cJSON_AddStringToObject(object, "backend", how->backend);
+    cJSON_AddStringToObject(object, "stage",
+                            settings->request.stop.kind == STAGE_BLOCK ? block : stages[settings->request.stop.kind]);
+    if (settings->fingerprint) {
+        cJSON_AddStringToObject(object, "weights", settings->fingerprint);
+        cJSON_AddBoolToObject(object, "stand_in", settings->stand_in);
+        cJSON_AddStringToObject(object, "backend", settings->backend);
         cJSON_AddStringToObject(object, "precision", precision_name(arithmetic));
+        cJSON_AddNumberToObject(object, "block_eps", shortest_decimal(settings->block_epsilon));
     }
-    cJSON_AddStringToObject(object, "dtype", types[how->form.type]);
-    cJSON_AddStringToObject(object, "pool", how->form.pool ? "mean" : "none");
-    cJSON_AddBoolToObject(object, "normalize", how->form.normalize);
-    cJSON_AddNumberToObject(object, "streams", how->streams);
+    cJSON_AddStringToObject(object, "dtype", types[settings->request.form.type]);
+    cJSON_AddStringToObject(object, "pool", settings->request.form.pool ? "mean" : "none");
+    cJSON_AddBoolToObject(object, "normalize", settings->request.form.normalize);
+    cJSON_AddNumberToObject(object, "streams", settings->streams);
 }
 
-void json_add_settings(cJSON *object, const settings *how) {
-    add_common_settings(object, how, how->arithmetic);
-    add_budget(object, &how->image);
+void json_add_settings(cJSON *object, const encode_settings *settings) {
+    add_common_settings(object, settings, settings->arithmetic);
+    add_budget(object, &settings->request.media.image);
 }
 
 void json_add_sampling(cJSON *object, const video_options *options) {
@@ -94,7 +101,7 @@ void json_add_count(cJSON *parent, const char *key, int64_t count) {
         cJSON_AddItemToArray(parent, cJSON_CreateRaw(text));
 }
 
-void json_add_description(cJSON *object, const description *what, const settings *how) {
+void json_add_description(cJSON *object, const description *what, const encode_settings *settings) {
     if (what->path) {
         json_add_name(object, "path", what->path);
         json_add_count(object, "width", what->width);
@@ -104,19 +111,19 @@ void json_add_description(cJSON *object, const description *what, const settings
     }
     size_t shape[3];
     cJSON *dimensions = cJSON_AddArrayToObject(object, "shape");
-    for (int i = 0, count = stored_shape(shape, what, how); i < count; i++)
+    for (int i = 0, count = stored_shape(shape, what, settings); i < count; i++)
         json_add_count(dimensions, NULL, (int64_t)shape[i]);
     if (what->times) cJSON_AddItemToObject(object, "times", cJSON_CreateDoubleArray(what->times, what->grid[0]));
 }
 
-cJSON *json_of_record(const description *what, const settings *how) {
+cJSON *json_of_record(const description *what, const encode_settings *settings) {
     cJSON *object = cJSON_CreateObject();
-    json_add_description(object, what, how);
-    add_common_settings(object, how, what->arithmetic);
+    json_add_description(object, what, settings);
+    add_common_settings(object, settings, what->arithmetic);
     if (what->times)
-        json_add_sampling(object, &how->video);
+        json_add_sampling(object, &settings->request.media.video);
     else
-        add_budget(object, &how->image);
+        add_budget(object, &settings->request.media.image);
     return object;
 }
 

@@ -1,7 +1,6 @@
 // What is recorded beside the values: how they were made, and from what.
 #pragma once
-#include "encoder/core/tower.h"
-#include "encoder/media/video/video.h"
+#include "encoder/core/request_options.h"
 
 #include <cjson/cJSON.h>
 
@@ -9,16 +8,14 @@
 enum { MAX_STREAMS = 64 };
 
 typedef struct {
-    image_options image;
-    video_options video;
-    stage stop;
-    output_form form;
+    request_options request;
     int streams; // 0 for no such axis
     // Known once the engine has started. The patches stage has none of these.
     const char *fingerprint, *backend;
     precision arithmetic;
     bool stand_in;
-} settings;
+    float block_epsilon;
+} encode_settings;
 
 // One stored array: an image, a video, or a matrix of many, which has no `path`.
 typedef struct {
@@ -33,24 +30,23 @@ typedef struct {
 } description;
 
 // A video's times are left to the caller.
-void describe_image(description *what, const char *path, const image_plan *plan, const settings *how);
-void describe_video(description *what, const char *path, const video_plan *plan, const settings *how);
-int stage_columns(stage stop);
+void describe_image(description *what, const char *path, const image_plan *plan, const encode_settings *settings);
+void describe_video(description *what, const char *path, const video_plan *plan, const encode_settings *settings);
 size_t described_tokens(const description *what);
 // Of one row, with its copies.
-size_t stored_row_bytes(const settings *how, int columns);
+size_t stored_row_bytes(const encode_settings *settings, int columns);
 // Returns the number of dimensions.
-int stored_shape(size_t shape[3], const description *what, const settings *how);
+int stored_shape(size_t shape[3], const description *what, const encode_settings *settings);
 
 const char *precision_name(precision arithmetic);
 
-void json_add_settings(cJSON *object, const settings *how);
+void json_add_settings(cJSON *object, const encode_settings *settings);
 // The settings that only videos have, and their own token budget.
 void json_add_sampling(cJSON *object, const video_options *options);
 // The source, its sizes and the stored shape.
-void json_add_description(cJSON *object, const description *what, const settings *how);
+void json_add_description(cJSON *object, const description *what, const encode_settings *settings);
 // The description and the settings, as an output holds them.
-cJSON *json_of_record(const description *what, const settings *how);
+cJSON *json_of_record(const description *what, const encode_settings *settings);
 cJSON *json_of_failure(const char *path, const char *error);
 
 // A whole number that is only to be printed, which cJSON does many times slower. With a NULL key, adds to an array.

@@ -6,17 +6,17 @@
 // A header is padded to a multiple of this. A matrix's, which names no path, always fits in one.
 enum { HEADER_UNIT = 1024 };
 
-static char *header(size_t *size, const description *what, const settings *how) {
+static char *header(size_t *size, const description *what, const encode_settings *settings) {
     safetensors_layout layout = safetensors_start();
-    char *record = json_line(json_of_record(what, how));
+    char *record = json_line(json_of_record(what, settings));
     *strchrnul(record, '\n') = '\0';
     cJSON_AddStringToObject(layout.metadata, "glmvis", record);
     free(record);
     size_t sides[3];
-    tensor_shape shape = {.rank = stored_shape(sides, what, how)};
+    tensor_shape shape = {.rank = stored_shape(sides, what, settings)};
     for (int i = 0; i < shape.rank; i++) shape.sides[i] = (int64_t)sides[i];
-    safetensors_add(&layout, "image_embeds", safetensors_type_name(how->form.type), &shape,
-                    what->rows * stored_row_bytes(how, what->columns));
+    safetensors_add(&layout, "image_embeds", safetensors_type_name(settings->request.form.type), &shape,
+                    what->rows * stored_row_bytes(settings, what->columns));
     safetensors_add(&layout, "image_grid_thw", "I64", &(tensor_shape){2, {(int64_t)what->images, 3}},
                     what->images * sizeof(int64_t[3]));
     return safetensors_finish(size, &layout, HEADER_UNIT);

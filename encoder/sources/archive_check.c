@@ -32,7 +32,7 @@ archive_check *archive_check_start(const input *archive, shard share) {
     archive_check *self = allocate(sizeof *self);
     self->archive = (input){.kind = INPUT_ARCHIVE, .path = copy_text(archive->path), .name = copy_text(archive->name)};
     self->first.share = share;
-    self->has_thread = thread_start(&self->thread, check, self, &(failure){{0}});
+    self->has_thread = thread_start(&self->thread, check, self, &(failure){0});
     return self;
 }
 

@@ -148,26 +148,26 @@ bool input_read(input *self, bool patient, failure *why) { return read_or_map(se
 uint64_t input_checksum(input *self) {
     if (self->checksum || self->kind == INPUT_VIDEO) return self->checksum;
     const bool was_read = self->file.bytes;
-    if (input_read(self, false, &(failure){{0}})) self->checksum = XXH3_64bits(self->file.bytes, self->file.size);
+    if (input_read(self, false, &(failure){0})) self->checksum = XXH3_64bits(self->file.bytes, self->file.size);
     if (!was_read) contents_free(&self->file);
     return self->checksum;
 }
 
-static bool describe_clip(description *what, const input *self, const settings *how, failure *why) {
+static bool describe_clip(description *what, const input *self, const encode_settings *settings, failure *why) {
     video_plan plan;
-    video *clip = video_open(&plan, self->path, &how->video, why);
+    video *clip = video_open(&plan, self->path, &settings->request.media.video, why);
     if (!clip) return false;
     video_close(clip);
-    describe_video(what, self->path, &plan, how);
+    describe_video(what, self->path, &plan, settings);
     return true;
 }
 
-bool input_describe(description *what, input *self, const settings *how, failure *why) {
-    if (self->kind == INPUT_VIDEO && !self->error) return describe_clip(what, self, how, why);
+bool input_describe(description *what, input *self, const encode_settings *settings, failure *why) {
+    if (self->kind == INPUT_VIDEO && !self->error) return describe_clip(what, self, settings, why);
     if (!read_or_map(self, 1, false, why)) return false;
     image_plan plan;
-    const bool known = image_inspect(&plan, self->file.bytes, self->file.size, &how->image, why);
+    const bool known = image_inspect(&plan, self->file.bytes, self->file.size, &settings->request.media.image, why);
     if (!contents_are_intact(&self->file, why) || !known) return false;
-    describe_image(what, self->path, &plan, how);
+    describe_image(what, self->path, &plan, settings);
     return true;
 }

@@ -80,4 +80,4 @@ bool input_read(input *self, bool patient, failure *why);
 uint64_t input_checksum(input *self);
 
 // What encoding it would give, from its header alone.
-bool input_describe(description *what, input *self, const settings *how, failure *why);
+bool input_describe(description *what, input *self, const encode_settings *settings, failure *why);

@@ -80,7 +80,7 @@ static bool confirm(folder *self, const manifest_entry *entry, const input *item
     if (!sealed && !result_file_is_whole(&checksum, target, entry)) return false;
     // What was read may have come from memory, as after a copy.
     if (!sealed && !self->has_flushed_old_results)
-        self->has_flushed_old_results = flush_disk(self->root, target, &(failure){{0}});
+        self->has_flushed_old_results = flush_disk(self->root, target, &(failure){0});
     cJSON *line = manifest_line_amended(entry, item, NULL);
     manifest_set_checksum(line, "checksum", checksum);
     manifest_set_checksum(line, "seal", sealed || self->has_flushed_old_results ? seal_of(status, 0) : 0);
@@ -112,7 +112,7 @@ static admission judge_listed(folder *self, input *item, const char *target, con
              entry.source);
         verdict = ADMIT_REFUSED;
     } else if (state != SOURCE_OTHER && !self->base.options.overwrite) {
-        if (!manifest_entry_sampled_alike(&entry, self->base.options.how, why))
+        if (!manifest_entry_sampled_alike(&entry, self->base.options.settings, why))
             verdict = ADMIT_REFUSED;
         else if (state == SOURCE_SAME && confirm(self, &entry, item, target, status, slot))
             verdict = ADMIT_FINISHED;
@@ -362,7 +362,7 @@ static bool end_conflict(folder *self, const placement *group, size_t count, fai
 static void enter(folder *self, placement *next) {
     result *item = next->item;
     if (!item->source.name) return;
-    cJSON *line = item->error ? NULL : manifest_line(&item->source, &item->what, NULL, self->base.options.how);
+    cJSON *line = item->error ? NULL : manifest_line(&item->source, &item->what, NULL, self->base.options.settings);
     if (line) {
         json_add_count(line, "bytes", (int64_t)item->out.bytes);
         manifest_set_checksum(line, "checksum", item->checksum);
@@ -521,10 +521,10 @@ store *folder_open(const store_options *options, failure *why) {
                         .end = end,
                         .close = close_folder};
     self.base.options.path = root;
-    self.extension = format_extension(options->kind, options->how->form.type);
+    self.extension = format_extension(options->kind, options->settings->request.form.type);
     self.manifests = (folder_manifests){.root = root,
                                         .share = options->share,
-                                        .header = manifest_header(options->kind, options->how),
+                                        .header = manifest_header(options->kind, options->settings),
                                         .overwrite = options->overwrite,
                                         .on_entry = finish_placing,
                                         .context = &self};

@@ -143,7 +143,7 @@ bool ledger_write(ledger *self, failure *why) {
 }
 
 void ledger_append(ledger *self, cJSON *line, ledger_slot *slot) {
-    if (arrlen(self->unwritten) > MAX_UNWRITTEN_BYTES) ledger_write(self, &(failure){{0}}); // a failure is kept
+    if (arrlen(self->unwritten) > MAX_UNWRITTEN_BYTES) ledger_write(self, &(failure){0}); // a failure is kept
     char *text = json_line(line);
     const long length = (long)strlen(text);
     self->has_stale_lines |= slot->line.length > 0;

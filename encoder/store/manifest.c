@@ -108,11 +108,11 @@ void manifest_entry_free(manifest_entry *entry) {
     memset(entry, 0, sizeof *entry);
 }
 
-cJSON *manifest_header(const format *kind, const settings *how) {
+cJSON *manifest_header(const format *kind, const encode_settings *settings) {
     cJSON *header = cJSON_CreateObject();
     cJSON_AddStringToObject(header, "glmvis", "manifest");
     cJSON_AddStringToObject(header, "format", kind->name);
-    json_add_settings(header, how);
+    json_add_settings(header, settings);
     return header;
 }
 
@@ -185,12 +185,12 @@ static cJSON *start_line(const char *name, const char *error) {
     return line;
 }
 
-cJSON *manifest_line(const input *item, const description *what, const char *error, const settings *how) {
+cJSON *manifest_line(const input *item, const description *what, const char *error, const encode_settings *settings) {
     cJSON *line = start_line(item->name, error);
     if (what) {
-        json_add_description(line, what, how);
-        if (what->times) json_add_sampling(cJSON_AddObjectToObject(line, "video"), &how->video);
-        if (how->fingerprint && what->arithmetic != how->arithmetic)
+        json_add_description(line, what, settings);
+        if (what->times) json_add_sampling(cJSON_AddObjectToObject(line, "video"), &settings->request.media.video);
+        if (settings->fingerprint && what->arithmetic != settings->arithmetic)
             cJSON_AddStringToObject(line, "precision", precision_name(what->arithmetic));
     } else {
         json_add_name(line, "path", item->path);
@@ -224,9 +224,11 @@ cJSON *manifest_line_amended(const manifest_entry *entry, const input *item, con
 }
 
 bool settings_agree(const cJSON *found, const cJSON *wanted, failure *why) {
+    static const cJSON unrecorded_epsilon = {.type = cJSON_Number, .valuedouble = 1e-5};
     why->text[0] = '\0';
     for (const cJSON *now = wanted->child; now; now = now->next) {
         const cJSON *before = field(found, now->string);
+        if (!before && !strcmp(now->string, "block_eps")) before = &unrecorded_epsilon;
         const bool is_setting = strcmp(now->string, "format_version") != 0 && strcmp(now->string, "seal") != 0;
         if (!before || !is_setting || cJSON_Compare(before, now, true)) continue;
         char *old_value = allocated(cJSON_PrintUnformatted(before)), *value = allocated(cJSON_PrintUnformatted(now));
@@ -237,11 +239,11 @@ bool settings_agree(const cJSON *found, const cJSON *wanted, failure *why) {
     return !why->text[0];
 }
 
-bool manifest_entry_sampled_alike(const manifest_entry *entry, const settings *how, failure *why) {
+bool manifest_entry_sampled_alike(const manifest_entry *entry, const encode_settings *settings, failure *why) {
     const cJSON *found = field(entry->json, "video");
     if (!found) return true;
     cJSON *wanted = cJSON_CreateObject();
-    json_add_sampling(wanted, &how->video);
+    json_add_sampling(wanted, &settings->request.media.video);
     const bool alike = settings_agree(found, wanted, why);
     cJSON_Delete(wanted);
     return alike || fail(why, "it was encoded with other settings: %s. Add --overwrite to replace it", why->text);

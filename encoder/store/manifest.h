@@ -46,9 +46,9 @@ typedef struct {
 bool manifest_entry_parse(manifest_entry *entry, const char *text, line_place place);
 void manifest_entry_free(manifest_entry *entry);
 
-cJSON *manifest_header(const format *kind, const settings *how);
+cJSON *manifest_header(const format *kind, const encode_settings *settings);
 // An entry for an input that gave `what`, or with NULL failed. A store adds where it put the values.
-cJSON *manifest_line(const input *item, const description *what, const char *error, const settings *how);
+cJSON *manifest_line(const input *item, const description *what, const char *error, const encode_settings *settings);
 // A copy of the entry's line, with the outcome that `error` gives. Unless it is NULL, `item` becomes the source.
 cJSON *manifest_line_amended(const manifest_entry *entry, const input *item, const char *error);
 void manifest_set_count(cJSON *line, const char *key, int64_t count);
@@ -62,7 +62,7 @@ bool manifest_read_seal(uint64_t *seal, const char *line);
 // Fails, naming each difference, unless the settings that both objects have are equal.
 bool settings_agree(const cJSON *found, const cJSON *wanted, failure *why);
 // For a video: fails unless its frames were sampled as they would be now.
-bool manifest_entry_sampled_alike(const manifest_entry *entry, const settings *how, failure *why);
+bool manifest_entry_sampled_alike(const manifest_entry *entry, const encode_settings *settings, failure *why);
 
 typedef struct {
     FILE *stream;

@@ -128,7 +128,7 @@ static admission admit(store *base, input *item, failure *why) {
         slot.has_result ? ledger_read(self->entries, slot.line, &entry) : take_moved(self, item, &slot, &entry);
     const bool may_keep = known && !slot.matrix.doubtful && (!base->options.overwrite || base->overwrite_resumes);
     admission verdict = may_keep && source_compare(&entry, item) == SOURCE_SAME ? ADMIT_FINISHED : ADMIT_TO_DO;
-    if (verdict == ADMIT_FINISHED && !manifest_entry_sampled_alike(&entry, base->options.how, why))
+    if (verdict == ADMIT_FINISHED && !manifest_entry_sampled_alike(&entry, base->options.settings, why))
         verdict = ADMIT_REFUSED;
     if (verdict == ADMIT_FINISHED)
         claim_finished(self, key, &entry, item, &slot);
@@ -230,7 +230,7 @@ static void enter_rows(matrix *self, const result *item, cJSON *line, ledger_slo
 }
 
 static void enter(matrix *self, result *item) {
-    cJSON *line = item->error ? NULL : manifest_line(&item->source, &item->what, NULL, self->base.options.how);
+    cJSON *line = item->error ? NULL : manifest_line(&item->source, &item->what, NULL, self->base.options.settings);
     if (line) {
         json_add_count(line, "row", item->row);
         manifest_set_checksum(line, "checksum", item->checksum);
@@ -303,7 +303,7 @@ static bool has_bytes(const char *path) {
 
 static bool records_tokens(const char *manifest) {
     manifest_reader reader;
-    const bool records = manifest_reader_open(&reader, manifest, &(failure){{0}}) && manifest_has_index(reader.header);
+    const bool records = manifest_reader_open(&reader, manifest, &(failure){0}) && manifest_has_index(reader.header);
     manifest_reader_close(&reader);
     return records;
 }
@@ -315,7 +315,7 @@ static bool check_absent(const char *path, failure *why) {
 
 static bool check_nothing_in_the_way(const matrix *self, manifest_standing standing, failure *why) {
     const store_options *options = &self->base.options;
-    if (!options->how->form.pool && !self->had_index && standing != MANIFEST_LOST &&
+    if (!options->settings->request.form.pool && !self->had_index && standing != MANIFEST_LOST &&
         !check_absent(self->names.index, why))
         return false;
     if (standing != MANIFEST_ABSENT) return true;
@@ -346,11 +346,11 @@ static bool open_ledger(matrix *self, failure *why) {
 store *matrix_open(const store_options *options, failure *why) {
     static matrix self = {
         .files = {-1, -1}, .writers_lock = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
-    const settings *how = options->how;
+    const encode_settings *settings = options->settings;
     self.names = names_beside(options->path);
     self.base = (store){.options = *options,
                         .disk = self.names.lock,
-                        .order = how->form.pool ? WRITE_ONE_AT_A_TIME : WRITE_BEGIN_IN_ORDER,
+                        .order = settings->request.form.pool ? WRITE_ONE_AT_A_TIME : WRITE_BEGIN_IN_ORDER,
                         .resumable = true,
                         .admit = admit,
                         .admit_archive = admit_archive,
@@ -358,9 +358,9 @@ store *matrix_open(const store_options *options, failure *why) {
                         .end = end,
                         .close = close_matrix};
     self.base.options.is_live = false; // no row shows until the run ends
-    self.header = manifest_header(options->kind, how);
+    self.header = manifest_header(options->kind, settings);
     manifest_set_checksum(self.header, "seal", 0);
-    self.row_bytes = stored_row_bytes(how, stage_columns(how->stop));
+    self.row_bytes = stored_row_bytes(settings, stage_columns(settings->request.stop));
     self.repeats = map_open(sizeof(int[2]), MAP_MEMORY_BYTES);
     if (open_locked(self.names.lock, false, options->path, why) < 0) return NULL;
     if (matrix_recover(options->path, &self.names, why) && open_ledger(&self, why))

@@ -62,7 +62,7 @@ static seal_reading read_seal(const char *manifest_path, const char *matrix_path
     seal_reading found = {0};
     manifest_reader reader;
     struct stat status;
-    const bool opened = manifest_reader_open(&reader, manifest_path, &(failure){{0}}) && reader.header;
+    const bool opened = manifest_reader_open(&reader, manifest_path, &(failure){0}) && reader.header;
     if (opened && manifest_read_seal(&found.stated, reader.line)) found.header.length = reader.end;
     if (found.header.length && stat(matrix_path, &status) == 0) {
         char block[1 << 16];
@@ -102,7 +102,7 @@ static char *place_key(row_file file, int64_t row) { return format_text("%d%s", 
 static bool is_whole_in(const matrix *self, ledger_slot *slot, row_file file) {
     slot->matrix.file = file;
     uint64_t checksum;
-    return self->files[file] >= 0 && matrix_read_rows(&checksum, self, slot, NULL, &(failure){{0}}) &&
+    return self->files[file] >= 0 && matrix_read_rows(&checksum, self, slot, NULL, &(failure){0}) &&
            checksum == slot->matrix.checksum;
 }
 
@@ -230,7 +230,7 @@ static cJSON *recovered_line(const matrix *self, const input *item, const ledger
     what.path = item->path;
     what.rows = rows->rows;
     memcpy(what.grid, rows->grid, sizeof what.grid);
-    cJSON *line = manifest_line(item, &what, NULL, self->base.options.how);
+    cJSON *line = manifest_line(item, &what, NULL, self->base.options.settings);
     cJSON_DeleteItemFromObjectCaseSensitive(line, "width");
     cJSON_DeleteItemFromObjectCaseSensitive(line, "height");
     if (!rows->grid[0]) cJSON_DeleteItemFromObjectCaseSensitive(line, "grid_thw");
@@ -259,7 +259,7 @@ static void recover(loading *state, const char *path, const index_row *place) {
                                 .occurrence = item.occurrence,
                                 .file = IN_MATRIX,
                                 .recovered = true};
-    slot.has_result = *item.name && matrix_read_rows(&slot.matrix.checksum, self, &slot, NULL, &(failure){{0}});
+    slot.has_result = *item.name && matrix_read_rows(&slot.matrix.checksum, self, &slot, NULL, &(failure){0});
     if (slot.has_result) {
         ledger_append(self->entries, recovered_line(self, &item, &slot), &slot);
         ledger_put(self->entries, key, &slot, path);
@@ -276,7 +276,7 @@ static void recover(loading *state, const char *path, const index_row *place) {
 static bool find_place(index_row *place, const matrix *self, int index_file, int64_t number) {
     const int64_t rows = (int64_t)self->published.rows;
     *place = (index_row){.first_row = number, .rows = 1};
-    if (!self->base.options.how->form.pool) {
+    if (!self->base.options.settings->request.form.pool) {
         if (!read_all(index_file, place, sizeof *place, NPY_HEADER_BYTES + number * (long)sizeof *place)) return false;
     } else if (self->base.options.kind->has_grids && self->is_well_formed) {
         read_all(self->files[IN_MATRIX], place->grid, sizeof place->grid,
@@ -330,7 +330,7 @@ static int64_t count_undescribed(const loading *state, bool any) {
 
 static bool has_its_header(const matrix *self, const char *found) {
     size_t size;
-    char *expected = self->base.options.kind->header(&size, &self->published, self->base.options.how);
+    char *expected = self->base.options.kind->header(&size, &self->published, self->base.options.settings);
     const bool has = size == (size_t)self->base.options.kind->matrix_header_bytes && !memcmp(found, expected, size);
     free(expected);
     return has;
@@ -355,8 +355,8 @@ static void measure_matrix(matrix *self, long size) {
 static bool open_files(matrix *self, bool keeps_rows, failure *why) {
     const store_options *options = &self->base.options;
     const char *pending = matrix_file_name(self, IN_PENDING);
-    self->published =
-        (description){.columns = stage_columns(options->how->stop), .arithmetic = options->how->arithmetic};
+    self->published = (description){.columns = stage_columns(options->settings->request.stop),
+                                    .arithmetic = options->settings->arithmetic};
     self->files[IN_PENDING] = open(pending, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     if (self->files[IN_PENDING] < 0 && !is_gone(pending)) return fail_to_write(why, pending);
     // A link that leads nowhere may be waiting for a disk with all the rows.

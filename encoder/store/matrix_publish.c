@@ -238,7 +238,7 @@ static bool frame_rows(const publication *self, int descriptor, failure *why) {
         return false;
     if (!options->kind->header) return true;
     size_t size;
-    char *header = options->kind->header(&size, &self->whole, options->how);
+    char *header = options->kind->header(&size, &self->whole, options->settings);
     const bool written = write_if_different(descriptor, header, size, options->path, why);
     free(header);
     return written;
@@ -317,7 +317,7 @@ bool matrix_recover(const char *path, const matrix_names *names, failure *why) {
 
 // The two ways to publish
 
-static bool has_index(const publication *self) { return !self->target->base.options.how->form.pool; }
+static bool has_index(const publication *self) { return !self->target->base.options.settings->request.form.pool; }
 
 static bool adopt_pending(const publication *self, failure *why) {
     const matrix *target = self->target;
@@ -342,7 +342,7 @@ static bool publish_anew(const publication *self, failure *why) {
         (!has_index(self) || stage_side_file(self, TABLE_INDEX, names->index, why)) &&
         (keeps_manifest || stage_manifest(self, why)) && write_marker(plan, names->marker, why))
         return carry_out(plan, path, names, why);
-    abandon_staged(path, names, &(failure){{0}});
+    abandon_staged(path, names, &(failure){0});
     return false;
 }
 

@@ -33,7 +33,7 @@ bool lies_beside_matrix(const char *path) {
 // `name` is the file's path within the manifest's folder.
 static bool manifest_covers(const char *manifest, const char *name, bool file_exists) {
     manifest_reader reader;
-    const bool is_ours = manifest_reader_open(&reader, manifest, &(failure){{0}});
+    const bool is_ours = manifest_reader_open(&reader, manifest, &(failure){0});
     const char *extension = manifest_extension(reader.header);
     bool covers = is_ours && !strchr(name, '/') && is_folder_manifest_name(name);
     for (manifest_entry entry; !covers && file_exists && extension && manifest_reader_next(&reader, &entry);

@@ -33,7 +33,7 @@ static bool is_remnant(const uint8_t *found, const uint8_t *whole, size_t size) 
 
 bool result_file_may_be_ours(const char *path, const format *kind) {
     mapping file;
-    if (!mapping_open(&file, path, &(failure){{0}})) return false;
+    if (!mapping_open(&file, path, &(failure){0})) return false;
     const size_t at = kind->signature_at;
     const bool may =
         !kind->signature || file.size <= at ||

@@ -17,7 +17,7 @@ void result_fail(result *item, const char *error) {
 
 void result_aim(result *item, const store *target, int descriptor, const char *name, long start, bool checked) {
     item->out = (output){.kind = target->options.kind,
-                         .how = target->options.how,
+                         .settings = target->options.settings,
                          .what = &item->what,
                          .descriptor = descriptor,
                          .name = name,

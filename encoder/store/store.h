@@ -56,7 +56,7 @@ typedef struct {
 typedef struct {
     const char *path;
     const format *kind;
-    const settings *how; // with the engine's part filled in, for a folder or a matrix
+    const encode_settings *settings; // with the engine's part filled in, for a folder or a matrix
     shard share;
     bool overwrite, prune;
     bool all_listed; // every input has been listed before the run starts

@@ -35,7 +35,6 @@ typedef struct {
 struct lane {
     cpu_backend *cpu;
     const packed_batch *batch;
-    buffer values, finite;
     double stamps[MAX_STAMPS];
 };
 
@@ -49,7 +48,9 @@ static bool reserve(buffer *memory, size_t bytes, failure *why) {
     if (bytes <= memory->bytes) return true;
     release(memory);
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) return fail(why, "out of memory: a batch needs %zu MB; lower --max-tokens", bytes >> 20);
+    if (start == MAP_FAILED)
+        return fail_as(why, FAILURE_MEMORY, "out of memory: a batch needs %zu MB; lower the option max_tokens",
+                       bytes >> 20);
     madvise(start, bytes, MADV_HUGEPAGE); // a tile's rows lie a small page or more apart
     *memory = (buffer){start, bytes};
     return true;
@@ -73,16 +74,12 @@ static lane *open_lane(backend *self, failure *why) {
     return work;
 }
 
-static void close_lane(lane *work) {
-    release(&work->values);
-    release(&work->finite);
-    free(work);
-}
+static void close_lane(lane *work) { free(work); }
 
 static bool send(lane *work, const packed_batch *batch, failure *why) {
+    (void)why;
     work->batch = batch;
-    return reserve(&work->values, sizeof(float) * batch->rows * WIDTH, why) &&
-           reserve(&work->finite, sizeof(bool) * batch->count, why);
+    return true;
 }
 
 static bool begin(lane *work, failure *why) {
@@ -182,36 +179,31 @@ static void merge(lane *work) {
     cpu_project(cpu->x, cpu->wide, &(affine){.weight = weights->merger_down}, tokens);
 }
 
-static void finish(lane *work, bool tokens, const output_form *form) {
+static void finish(lane *work, bool tokens, embedding *results) {
+    if (!results) return;
     const cpu_backend *cpu = work->cpu;
     const int width = tokens ? OUT_WIDTH : WIDTH, patches_per_row = tokens ? CELL_PATCHES : 1;
-    const size_t row_bytes = values_bytes(form->type, width);
 #pragma omp parallel for num_threads(cpu->crew.threads) schedule(dynamic)
     for (int i = 0; i < work->batch->count; i++) {
         const packed_image *image = &work->batch->images[i];
+        embedding *result = &results[i];
+        const size_t row_bytes = values_bytes(result->form.type, width);
         float *values = cpu->x + (size_t)image->first_row * WIDTH;
-        char *out = (char *)work->values.start + (form->pool ? i : image->first_row / patches_per_row) * row_bytes;
-        int rows = image->rows / patches_per_row;
-        if (form->pool) rows_mean(values, values, rows, width), rows = 1;
+        if (result->form.pool) rows_mean(values, values, image->rows / patches_per_row, width);
 
-        bool finite = true;
-        for (int row = 0; row < rows; row++, values += width, out += row_bytes) {
-            if (form->normalize) row_normalize(values, width);
-            finite &= row_store(out, form->type, values, width);
+        result->finite = true;
+        for (size_t row = 0; row < (size_t)result->rows; row++) {
+            float *wide = values + row * width;
+            if (result->form.normalize) row_normalize(wide, width);
+            result->finite &= row_store((char *)result->values + row * row_bytes, result->form.type, wide, width);
         }
-        ((bool *)work->finite.start)[i] = finite;
     }
 }
 
 // Every step has ended when it returns.
-static bool wait(lane *work, failure *why) {
-    (void)work, (void)why;
-    return true;
-}
-
-static bool receive(lane *work, packed_output *out, failure *why) {
+static bool receive(lane *work, failure *why) {
+    (void)work;
     (void)why;
-    *out = (packed_output){work->values.start, work->finite.start};
     return true;
 }
 
@@ -233,14 +225,14 @@ static const backend_operations operations = {
     .downsample = downsample,
     .merge = merge,
     .finish = finish,
-    .wait = wait,
     .receive = receive,
     .stamp = stamp,
     .stamp_ms = stamp_ms,
 };
 
-backend *cpu_open(failure *why) {
-    const int threads = omp_get_max_threads() < BLAS_MAX_CALLERS ? omp_get_max_threads() : BLAS_MAX_CALLERS;
+backend *cpu_open(precision arithmetic, int threads, failure *why) {
+    (void)arithmetic;
+    if (threads > BLAS_MAX_CALLERS) threads = BLAS_MAX_CALLERS;
     if (!blas_load(why) || !blas_reserve(threads, why)) return NULL;
     cpu_backend *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return fail(why, "out of memory"), NULL;

@@ -8,8 +8,48 @@ extern "C" {
 #include <cuda_runtime.h>
 #include <stdexcept>
 
-// Throws a std::runtime_error with a message for the user. backend.cu catches it before it reaches C.
+// Throws a std::runtime_error with a message for the user. `attempt` catches it before it reaches C.
 void check(cudaError_t status);
+
+struct out_of_device_memory : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// Null if the driver lacks it. Going through the runtime spares the program a link to libcuda.
+template <class Function> Function *driver_function(const char *name) {
+    void *found = nullptr;
+    cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault);
+    return reinterpret_cast<Function *>(found);
+}
+
+// Makes a card the calling thread's, and then gives the thread back the context that a host program had there.
+class device_scope {
+  public:
+    explicit device_scope(int device);
+    device_scope(const device_scope &) = delete;
+    ~device_scope();
+
+    cudaError_t status;
+
+  private:
+    struct CUctx_st *previous;
+};
+
+// Runs `body` on a card, and turns what it throws into a failure.
+template <class Body> bool attempt(int device, failure *why, Body body) {
+    try {
+        const device_scope scope(device);
+        check(scope.status);
+        body();
+        return true;
+    } catch (const std::bad_alloc &) {
+        return fail_out_of_memory(why);
+    } catch (const out_of_device_memory &error) {
+        return fail_as(why, FAILURE_MEMORY, "%s", error.what());
+    } catch (const std::exception &error) {
+        return fail_as(why, FAILURE_DEVICE, "%s", error.what());
+    }
+}
 
 __host__ __device__ constexpr int ceil_div(int count, int unit) { return (count + unit - 1) / unit; }
 

@@ -21,7 +21,8 @@ __global__ void store_rows_kernel(T *out, bool *finite, const float *values, dev
 #pragma unroll
     for (int i = 0; i < 8; i++) all_finite &= isfinite(float(T(row[i])));
     row.store(out + offset);
-    if (!all_finite) finite[form.pool ? blockIdx.x : batch.image_of(blockIdx.x * patches_per_row)] = false;
+    if (all_finite) return;
+    finite[form.pool ? blockIdx.x : batch.image_of(batch.images[0].first_row + blockIdx.x * patches_per_row)] = false;
 }
 
 } // namespace

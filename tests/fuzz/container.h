@@ -7,7 +7,7 @@
 
 // True if the file is refused with a reason, or if all of its tensors lie within it and apart.
 static inline bool container_is_handled(const uint8_t *file, size_t size) {
-    failure why = {""};
+    failure why = {0};
     container contents;
     const bool parsed = container_parse(&contents, file, size, &why);
     bool sound = parsed ? contents.data >= file && contents.data <= file + size : why.text[0] != '\0';

@@ -7,7 +7,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     stored_array array;
     span rest = {data, size};
-    if (array_read(&array, &rest, "input.json", TYPE_F32, &(failure){{0}})) {
+    if (array_read(&array, &rest, "input.json", TYPE_F32, &(failure){0})) {
         const verdict result =
             verdict_of(NULL, (stored_array[]){array, array}, &(criteria){.overall = NAN, .per_row = NAN});
         if (!result.measured || result.passed == (result.found.not_finite[0] > 0)) abort();

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const settings how = {.stop.kind = STAGE_OUTPUT};
+static const encode_settings settings = {.request.stop.kind = STAGE_OUTPUT};
 static const input added = {.path = "in/added.jpg", .name = "added.jpg"};
 
 // Every name in the file must stay inside the output folder, and every entry must survive being amended.
@@ -13,7 +13,7 @@ static void file_entry(void *entries, const manifest_entry *entry) {
     char *padded = format_text("/%s/", entry->name);
     if (strstr(padded, "/../") || strstr(padded, "//")) abort();
     free(padded);
-    manifest_entry_sampled_alike(entry, &how, &(failure){{0}});
+    manifest_entry_sampled_alike(entry, &settings, &(failure){0});
     manifest_entry copy;
     char *amended = json_line(manifest_line_amended(entry, &added, NULL));
     if (!manifest_entry_parse(&copy, amended, (line_place){0, (long)strlen(amended)})) abort();
@@ -51,7 +51,7 @@ static void resume(const char *path, const cJSON *header) {
     ledger *entries = load(path, header);
     ledger_slot slot;
     ledger_get(entries, added.name, &slot);
-    ledger_append(entries, manifest_line(&added, NULL, "bad", &how), &slot);
+    ledger_append(entries, manifest_line(&added, NULL, "bad", &settings), &slot);
     ledger_put(entries, added.name, &slot, NULL);
     const size_t count = check_entries(entries);
     if (!ledger_write(entries, &why) || !ledger_compact(entries, &why)) abort();
@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     const int descriptor = mkstemp(path);
     if (descriptor < 0 || write(descriptor, bytes, size) != (ssize_t)size) abort();
     close(descriptor);
-    cJSON *header = manifest_header(&npy_format, &how);
+    cJSON *header = manifest_header(&npy_format, &settings);
     resume(path, header);
     cJSON_Delete(header);
     unlink(path);

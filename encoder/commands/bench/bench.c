@@ -1,7 +1,7 @@
 // glmvis bench: the tower's time from pixels on the device to embeddings on the device.
+#include "base/allocate.h"
 #include "encoder/commands/bench/workload.h"
 #include "encoder/commands/commands.h"
-#include "encoder/commands/shared_options.h"
 #include "encoder/formats/record.h"
 
 #include <cjson/cJSON.h>
@@ -54,18 +54,24 @@ static bool time_runs(timing *out, tower_job *job, const bench_options *options,
     return true;
 }
 
-static bool measure(timing *out, tower_job *job, const workload *work, const bench_options *options, failure *why) {
-    embedding *results = calloc(work->count, sizeof *results);
-    if (!results) return fail(why, "out of memory");
+// The one run whose values come to the host, to show that they are finite.
+static bool run_first(timing *out, tower_job *job, const workload *work, failure *why) {
+    const stage stop = {STAGE_OUTPUT, 0};
+    embedding *results = allocate(work->count * sizeof *results);
+    for (int i = 0; i < work->count; i++) {
+        results[i] = embedding_of(&work->canvases[i], stop, (output_form){.pool = true});
+        results[i].values = allocate(embedding_bytes(&results[i]));
+    }
     const double start = now_ms();
-    bool ok = tower_encode(job, results, work->canvases, work->count, (stage){STAGE_OUTPUT, 0},
-                           &(output_form){.type = TYPE_F32}, why);
+    bool ok = tower_encode(job, &(tower_batch){work->canvases, results, work->count, .stop = stop}, why);
     out->first_ms = now_ms() - start;
-    for (int i = 0; ok && i < work->count; i++)
-        if (!results[i].finite || results[i].redone)
+    for (int i = 0; i < work->count; i++) {
+        if (ok && (!results[i].finite || results[i].redone))
             ok = fail(why, "the embedding is not finite in this precision, so its time would mean nothing");
+        free(results[i].values);
+    }
     free(results);
-    return ok && time_runs(out, job, options, why);
+    return ok;
 }
 
 static double sum(const double flop[STEPS]) {
@@ -109,7 +115,8 @@ static bool run_workloads(engine *started, char *const *names, int count, const 
         workload work;
         timing time = {0};
         double flop[STEPS];
-        ok = workload_make(&work, names[i], why) && measure(&time, job, &work, options, why);
+        ok = workload_make(&work, names[i], why) && run_first(&time, job, &work, why) &&
+             time_runs(&time, job, options, why);
         if (ok) {
             workload_flop(flop, &work, weights_model(engine_weights(started))->depth);
             (options->json ? print_json : print_table)(names[i], &work, &time, flop, options->profile);
@@ -122,7 +129,7 @@ static bool run_workloads(engine *started, char *const *names, int count, const 
 }
 
 int command_bench(int argc, char **argv) {
-    bench_options chosen = {.seconds = 1.5};
+    bench_options chosen = {.engine = command_engine_options(), .seconds = 1.5};
     const option options[] = {
         ENGINE_OPTIONS(&chosen.engine),
         CHOICE_OPTION(NULL, "--kernels", "fastest|general|portable", &chosen.engine.tower.kernels,

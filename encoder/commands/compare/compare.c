@@ -4,7 +4,6 @@
 #include "encoder/commands/commands.h"
 #include "encoder/commands/compare/listing.h"
 #include "encoder/commands/compare/report.h"
-#include "encoder/commands/shared_options.h"
 #include "encoder/commands/view/map.h"
 #include "encoder/sources/contents.h"
 
@@ -82,7 +81,7 @@ static bool is_intact(const open_file *self, failure *why) {
 static bool read_next(stored_array *out, open_file *file, value_type raw_type, failure *why) {
     const listed_file *listed = file->listed;
     const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(listed->settings, "dtype"));
-    if (type) parse_choice(&(option){.value = "f32|f16|bf16", .target = &raw_type}, type, &(failure){{0}});
+    if (type) parse_choice(&(option){.value = "f32|f16|bf16", .target = &raw_type}, type, &(failure){0});
     if (!array_read(out, &file->rest, listed->path, raw_type, why)) return fail(why, "%s: %s", listed->path, why->text);
     // In a matrix, these are rows that a run has not published yet.
     if (out->trailing_bytes && !listed->is_matrix)
@@ -216,7 +215,7 @@ static int compare_operands(comparison *self, char **paths, const canvas *image)
 
 int command_compare(int argc, char **argv) {
     comparison self = {.wanted = {.overall = NAN, .per_row = NAN}};
-    image_options budget = {0};
+    media_options budget = {0};
     const option options[] = {
         NUMBER_OPTION("--tolerance", &self.wanted.overall, 0, 1000,
                       "the most relative L2 error (provisional default: 0.0002 if both\nfiles record float32 "
@@ -251,8 +250,8 @@ int command_compare(int argc, char **argv) {
         return say("--bitwise allows no tolerance; give one or the other"), EXIT_CANNOT_RUN;
     failure why;
     canvas image = {0};
-    if (!image_options_complete(&budget, &why) || (self.heatmap && !map_check_path(self.heatmap, self.image, &why)) ||
-        (self.image && !map_load_image(&image, self.image, &budget, &why)))
+    if (!media_options_complete(&budget, &why) || (self.heatmap && !map_check_path(self.heatmap, self.image, &why)) ||
+        (self.image && !map_load_image(&image, self.image, &budget.image, &why)))
         return cannot_run(&why);
     memcpy(self.wanted.grid, (int[]){1, image.height / PATCH, image.width / PATCH}, sizeof self.wanted.grid);
     const int status = compare_operands(&self, argv, self.image ? &image : NULL);

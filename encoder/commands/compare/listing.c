@@ -33,7 +33,7 @@ static void free_file(const listed_file *file) {
 
 // Returns the header, which the listing keeps, or NULL if there is no manifest of glmvis's. Close the reader anyway.
 static const cJSON *open_manifest(listing *self, manifest_reader *reader, const char *path) {
-    if (!manifest_reader_open(reader, path, &(failure){{0}}) || !reader->header) return NULL;
+    if (!manifest_reader_open(reader, path, &(failure){0}) || !reader->header) return NULL;
     cJSON *header = allocated(cJSON_Duplicate(reader->header, true));
     cJSON_AddItemToArray(self->headers, header);
     return header;
@@ -174,7 +174,7 @@ bool listed_index(mapping *index, const listed_file *matrix) {
     char *path = format_text("%s" MATRIX_INDEX, matrix->path);
     *index = (mapping){0};
     const bool has =
-        matrix->is_matrix && manifest_has_index(matrix->settings) && mapping_open(index, path, &(failure){{0}});
+        matrix->is_matrix && manifest_has_index(matrix->settings) && mapping_open(index, path, &(failure){0});
     free(path);
     return has;
 }

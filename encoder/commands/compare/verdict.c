@@ -69,7 +69,7 @@ static tensor_shape squeezed(const tensor_shape *shape) {
 }
 
 static failure shape_text(const stored_array *array) {
-    failure out = {""};
+    failure out = {0};
     if (array->is_raw) return fail(&out, "%zu raw values", array->count), out;
     for (int i = 0; i < array->shape.rank; i++)
         fail(&out, "%s%s%ld", out.text, i ? ", " : "", (long)array->shape.sides[i]);

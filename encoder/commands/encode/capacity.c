@@ -29,8 +29,8 @@ static double estimate(const store *target, const input_list *listed, input_kind
         description what;
         failure ignored; // it is reported when its turn comes
         // Only files have a stamp, and a pipe cannot be read twice.
-        if (input_stamp(&image) && input_describe(&what, &image, target->options.how, &ignored))
-            bytes += output_size(target->options.kind, &what, target->options.how);
+        if (input_stamp(&image) && input_describe(&what, &image, target->options.settings, &ignored))
+            bytes += output_size(target->options.kind, &what, target->options.settings);
     }
     return sample ? bytes / (double)sample * (double)count : 0;
 }
@@ -46,8 +46,8 @@ static double growth_of(const store *target, const input *archive) {
         input member = input_of_member(archive, found.name, (membership){0});
         description what;
         if (found.size < LARGE_FILE_BYTES && tar_read(first, &member.file, &ignored) &&
-            input_describe(&what, &member, target->options.how, &ignored)) {
-            given += output_size(target->options.kind, &what, target->options.how);
+            input_describe(&what, &member, target->options.settings, &ignored)) {
+            given += output_size(target->options.kind, &what, target->options.settings);
             taken += (double)found.size;
         }
         input_free(&member);

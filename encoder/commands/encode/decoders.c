@@ -78,28 +78,29 @@ static void pass_failure(decoding *work, const char *error) {
     hand_over(work, join(work, 0, 0, 0), 0, true, error);
 }
 
-static bool inspect(image_plan *plan, result *item, const settings *how, failure *why) {
+static bool inspect(image_plan *plan, result *item, const encode_settings *settings, failure *why) {
     const contents *file = &item->source.file;
     if (!input_read(&item->source, false, why)) return false;
-    const bool known = image_inspect(plan, file->bytes, file->size, &how->image, why);
+    const bool known = image_inspect(plan, file->bytes, file->size, &settings->request.media.image, why);
     if (!contents_are_intact(file, why) || !known) return false;
-    describe_image(&item->what, item->source.path, plan, how);
+    describe_image(&item->what, item->source.path, plan, settings);
     return true;
 }
 
 static void decode_image(decoding *work) {
     const pipeline_options *options = &work->shared->options;
-    const settings *how = options->how;
+    const encode_settings *settings = options->settings;
     result *item = work->owner->item;
     contents *file = &item->source.file;
     image_plan plan;
     failure why;
-    if (!inspect(&plan, item, how, &why)) return pass_failure(work, why.text);
+    if (!inspect(&plan, item, settings, &why)) return pass_failure(work, why.text);
     const size_t passing_bytes = plan.peak_bytes + file->size;
     const size_t canvas_bytes = (size_t)3 * plan.canvas_width * plan.canvas_height;
     piece *part = join(work, 0, passing_bytes + canvas_bytes, (int)described_tokens(&item->what));
-    bool loaded = image_load(&part->pixels, &plan, file->bytes, file->size, &how->image, &why);
-    if (loaded) describe_image(&item->what, item->source.path, &plan, how); // a header may not tell the orientation
+    bool loaded = image_load(&part->pixels, &plan, file->bytes, file->size, &settings->request.media.image, &why);
+    if (loaded)
+        describe_image(&item->what, item->source.path, &plan, settings); // a header may not tell the orientation
     if (options->target->resumable) input_checksum(&item->source);
     if (!contents_are_intact(file, &why)) {
         if (loaded) canvas_free(&part->pixels);
@@ -110,15 +111,15 @@ static void decode_image(decoding *work) {
 }
 
 static void decode_video(decoding *work) {
-    const settings *how = work->shared->options.how;
+    const encode_settings *settings = work->shared->options.settings;
     result *item = work->owner->item;
     video_plan plan;
     failure why;
     input_stamp(&item->source);
-    video *clip = video_open(&plan, item->source.path, &how->video, &why);
+    video *clip = video_open(&plan, item->source.path, &settings->request.media.video, &why);
     if (!clip) return pass_failure(work, why.text);
     work->owner->is_video = true;
-    describe_video(&item->what, item->source.path, &plan, how);
+    describe_video(&item->what, item->source.path, &plan, settings);
     item->what.times = allocate(plan.pairs * sizeof *item->what.times);
     for (int pair = 0; pair < plan.pairs; pair++) item->what.times[pair] = video_pair_time(clip, pair);
 

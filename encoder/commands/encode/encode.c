@@ -25,7 +25,7 @@ static const option options[] = {
     TEXT_OPTION("-o", "--output", "PATH", &run.output,
                 "a file, if it ends in .json .jsonl .npy .safetensors .f32 .raw or .bin;\n"
                 "otherwise a folder (default: standard output)"),
-    REQUEST_OPTIONS(&run.asked),
+    ENCODE_OPTIONS(&run.asked),
     FLAG_OPTION(NULL, "--overwrite", &run.overwrite,
                 "redo finished images, or replace results made with other settings"),
     FLAG_OPTION(NULL, "--prune", &run.prune, "also remove the results of inputs that this run does not name"),
@@ -64,7 +64,7 @@ static bool choose_format(failure *why) {
                     "%s is a file, but not of a kind that glmvis writes; name a folder, or a .npy, .safetensors, "
                     ".json, .jsonl or .raw file",
                     run.output);
-    if (implied && !run.into_folder && run.asked.how.form.type != TYPE_F32 &&
+    if (implied && !run.into_folder && run.asked.settings.request.form.type != TYPE_F32 &&
         !strcasecmp(strrchr(run.output, '.'), ".f32"))
         return fail(why, "%s: 16-bit values under that name would be read as float32; end it with .raw", run.output);
     return request_choose_format(&run.asked, run.into_folder ? &npy_format : implied ? implied : &json_format, why);
@@ -94,7 +94,8 @@ static store_opener *choose_store(const store_options *wanted, bool is_file, fai
         fail(why, "%s is the matrix of an earlier run; remove it, or write elsewhere", wanted->path);
     else if (run.prune)
         fail(why, "--prune applies to a folder or a matrix, and this output is neither");
-    else if (!is_binary || run.sources.is_single || (wanted->how->form.pool && wanted->kind == &raw_format))
+    else if (!is_binary || run.sources.is_single ||
+             (wanted->settings->request.form.pool && wanted->kind == &raw_format))
         return stream_open;
     else
         fail(why,
@@ -108,7 +109,7 @@ static store *open_store(failure *why) {
     request *asked = &run.asked;
     store_options wanted = {.path = run.output,
                             .kind = asked->kind,
-                            .how = &asked->how,
+                            .settings = &asked->settings,
                             .share = asked->sources.share,
                             .overwrite = run.overwrite,
                             .prune = run.prune,
@@ -124,15 +125,19 @@ static store *open_store(failure *why) {
         if (!run.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
         open_chosen = choose_store(&wanted, is_file, why);
     }
-    if (!open_chosen || (open_chosen != stream_open && !settings_identify(&asked->how, run.motor, why))) return NULL;
+    if (!open_chosen || (open_chosen != stream_open && !settings_identify(&asked->settings, run.motor, why)))
+        return NULL;
     return open_chosen(&wanted, why);
 }
 
 static bool start_engine(failure *why) {
-    const stage stop = run.asked.how.stop;
+    const stage stop = run.asked.settings.request.stop;
     if (stop.kind == STAGE_PATCHES) return true;
     run.motor = engine_start(&run.asked.engine, why);
     if (!run.motor) return false;
+    if (run.asked.settings.request.media.uses_default_budget &&
+        !weights_check_default_budget(engine_weights(run.motor), why))
+        return false;
     const int depth = weights_model(engine_weights(run.motor))->depth;
     return stop.kind != STAGE_BLOCK || stop.block < depth ||
            fail(why, "--stage block:%d: these weights have blocks 0 to %d", stop.block, depth - 1);
@@ -202,7 +207,8 @@ static int encode(char **operands, int count) {
     run.target = open_store(&why);
     if (!run.target) return cannot_run(&why);
     pipeline_outcome outcome;
-    pipeline_run(&outcome, &(pipeline_options){&run.sources, run.target, &run.asked.how, run.motor, wants_progress()});
+    pipeline_run(&outcome,
+                 &(pipeline_options){&run.sources, run.target, &run.asked.settings, run.motor, wants_progress()});
     return conclude(&outcome);
 }
 

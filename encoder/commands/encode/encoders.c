@@ -2,6 +2,7 @@
 #include "encoder/commands/encode/queue.h"
 
 #include "base/allocate.h"
+#include "encoder/commands/wording.h"
 
 #include <string.h>
 
@@ -14,7 +15,7 @@ enum {
 
 typedef struct {
     tower *device; // NULL for the patches stage
-    const settings *how;
+    const encode_settings *settings;
     piece *pieces[MAX_BATCH_PIECES];
     int count, tokens;
     bool partial_means;
@@ -28,7 +29,7 @@ static bool gather(batch *next, const pipeline *self, int batch_tokens) {
     bool full = false;
     piece *part = self->unbatched;
     for (; part && part->state == PIECE_DECODED; part = TAILQ_NEXT(part, link)) {
-        const bool partial = is_partial_mean(part, self->options.how);
+        const bool partial = is_partial_mean(part, self->options.settings);
         full = next->count > 0 && (next->count == MAX_BATCH_PIECES || next->tokens + part->tokens > batch_tokens ||
                                    partial != next->partial_means);
         if (full) break;
@@ -72,7 +73,7 @@ static bool cut_patches(batch *work, embedding *results, const canvas *canvases,
         const size_t values = (size_t)rows * PATCH_VALUES;
         canvas_to_patches(wide, &canvases[i]);
         if (type != TYPE_F32) values_narrow(stored, type, wide, values);
-        results[i] = (embedding){stored, rows, PATCH_VALUES, true, false};
+        results[i] = (embedding){.values = stored, .rows = rows, .columns = PATCH_VALUES, .finite = true};
         wide += values;
         stored += values_bytes(type, values);
     }
@@ -80,7 +81,7 @@ static bool cut_patches(batch *work, embedding *results, const canvas *canvases,
 }
 
 static output_form form_of(const batch *work) {
-    return work->partial_means ? (output_form){.pool = true, .type = TYPE_F32} : work->how->form;
+    return work->partial_means ? (output_form){.pool = true, .type = TYPE_F32} : work->settings->request.form;
 }
 
 static bool encode(batch *work, embedding *results, const canvas *canvases, int count, failure *why) {
@@ -88,7 +89,20 @@ static bool encode(batch *work, embedding *results, const canvas *canvases, int 
     if (!work->device) return cut_patches(work, results, canvases, count, form.type, why);
     if (!work->buffer.job) work->buffer.job = tower_job_open(work->device, why);
     if (!work->buffer.job) return false;
-    if (tower_encode(work->buffer.job, results, canvases, count, work->how->stop, &form, why)) return true;
+    const stage stop = work->settings->request.stop;
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++) {
+        results[i] = embedding_of(&canvases[i], stop, form);
+        bytes += embedding_bytes(&results[i]);
+    }
+    free(work->buffer.patches);
+    char *next = work->buffer.patches = malloc(bytes);
+    if (!next) return fail_out_of_memory(why);
+    for (int i = 0; i < count; i++) {
+        results[i].values = next;
+        next += embedding_bytes(&results[i]);
+    }
+    if (tower_encode(work->buffer.job, &(tower_batch){canvases, results, count, .stop = stop}, why)) return true;
     // Its buffers may have grown to take all the memory.
     tower_job_close(work->buffer.job);
     work->buffer.job = NULL;
@@ -97,12 +111,13 @@ static bool encode(batch *work, embedding *results, const canvas *canvases, int 
 
 static bool can_encode_smallest_image(batch *work) {
     static const uint8_t black[3 * CELL * CELL];
-    return encode(work, &(embedding){0}, &(canvas){{black, black}, CELL, CELL}, 1, &(failure){{0}});
+    return encode(work, &(embedding){0}, &(canvas){{black, black}, CELL, CELL}, 1, &(failure){0});
 }
 
 // After its batch has failed. If the piece fails alone while the device still works, it is too large for it.
 static bool encode_alone(batch *work, piece *part, failure *why) {
     if (!encode(work, &part->values, &part->pixels, 1, why)) {
+        reword_for_command_line(why);
         part->error = copy_text(why->text);
         return can_encode_smallest_image(work);
     }
@@ -161,7 +176,7 @@ static void deliver(batch *work, pipeline *self) {
 // Returns only if it fails.
 static void encode_batches(pipeline *self, failure *why) {
     engine *motor = self->options.motor;
-    batch work = {.device = motor ? engine_tower(motor, why) : NULL, .how = self->options.how};
+    batch work = {.device = motor ? engine_tower(motor, why) : NULL, .settings = self->options.settings};
     if (motor && !work.device) return;
     const int batch_tokens = motor ? tower_backend(work.device)->batch_tokens : PATCHES_BATCH_TOKENS;
     for (;;) {

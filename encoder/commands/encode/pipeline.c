@@ -26,15 +26,16 @@ static pipeline shared = {
 };
 static atomic_int caught_signal;
 
-bool settings_identify(settings *how, engine *motor, failure *why) {
-    if (!motor || how->fingerprint) return true;
+bool settings_identify(encode_settings *settings, engine *motor, failure *why) {
+    if (!motor || settings->fingerprint) return true;
     const char *fingerprint = weights_fingerprint(engine_weights(motor));
     const backend *device = engine_backend(motor, why);
     if (!device || !weights_are_intact(engine_weights(motor), why)) return false;
-    how->fingerprint = fingerprint;
-    how->stand_in = weights_are_stand_in(engine_weights(motor));
-    how->backend = device->kind;
-    how->arithmetic = device->arithmetic;
+    settings->fingerprint = fingerprint;
+    settings->stand_in = weights_are_stand_in(engine_weights(motor));
+    settings->block_epsilon = engine_model(motor)->block_epsilon;
+    settings->backend = device->kind;
+    settings->arithmetic = device->arithmetic;
     return true;
 }
 

@@ -8,7 +8,7 @@
 typedef struct {
     inputs *sources;
     store *target;
-    settings *how;
+    encode_settings *settings;
     engine *motor; // NULL for the patches stage
     bool show_progress;
 } pipeline_options;
@@ -22,7 +22,7 @@ typedef struct {
 } pipeline_outcome;
 
 // Fills in the engine's part of the settings, which takes reading all the weights and waiting for the device.
-bool settings_identify(settings *how, engine *motor, failure *why);
+bool settings_identify(encode_settings *settings, engine *motor, failure *why);
 
 // Fills in the options through which a store reaches the pipeline.
 void pipeline_connect(store_options *options);

@@ -85,6 +85,6 @@ void *run_writer(void *shared);
 void pipeline_stop(pipeline *self, const failure *why);
 
 // Whether a piece's values are one term of a video's mean, which come as float32 and not normalised.
-static inline bool is_partial_mean(const piece *part, const settings *how) {
-    return how->form.pool && part->owner->is_video;
+static inline bool is_partial_mean(const piece *part, const encode_settings *settings) {
+    return settings->request.form.pool && part->owner->is_video;
 }

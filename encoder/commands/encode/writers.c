@@ -17,8 +17,8 @@ static void pass_turn(writing *work) {
     pthread_cond_signal(&work->shared->may_write);
 }
 
-static const char *not_finite(const settings *how) {
-    if (how->form.type == TYPE_F16) return "its embedding is not finite as f16; try --dtype bf16 or f32";
+static const char *not_finite(const encode_settings *settings) {
+    if (settings->request.form.type == TYPE_F16) return "its embedding is not finite as f16; try --dtype bf16 or f32";
     return "its embedding is not finite; try --precision exact, and check that the weights are undamaged";
 }
 
@@ -40,7 +40,7 @@ static bool write_rows(writing *work, const void *values, size_t rows, failure *
 static bool add_to_mean(writing *work, failure *why) {
     const piece *part = work->part;
     task *owner = part->owner;
-    const settings *how = work->shared->options.how;
+    const encode_settings *settings = work->shared->options.settings;
     const int columns = part->values.columns;
     if (!owner->sum) owner->sum = allocate(columns * sizeof *owner->sum);
     for (int i = 0; i < columns; i++) owner->sum[i] += ((const float *)part->values.values)[i];
@@ -48,13 +48,13 @@ static bool add_to_mean(writing *work, failure *why) {
 
     double squares = 0;
     for (int i = 0; i < columns; i++) squares += owner->sum[i] * owner->sum[i];
-    const double divisor = how->form.normalize && squares > 0 ? sqrt(squares) : part->index + 1;
+    const double divisor = settings->request.form.normalize && squares > 0 ? sqrt(squares) : part->index + 1;
     float mean[OUT_WIDTH], stored[OUT_WIDTH];
     for (int i = 0; i < columns; i++) mean[i] = (float)(owner->sum[i] / divisor);
-    values_narrow(stored, how->form.type, mean, columns);
-    values_widen(mean, stored, how->form.type, columns);
+    values_narrow(stored, settings->request.form.type, mean, columns);
+    values_widen(mean, stored, settings->request.form.type, columns);
     for (int i = 0; i < columns; i++)
-        if (!isfinite(mean[i])) result_fail(owner->item, not_finite(how));
+        if (!isfinite(mean[i])) result_fail(owner->item, not_finite(settings));
     return owner->item->error || write_rows(work, stored, 1, why);
 }
 
@@ -67,13 +67,14 @@ static bool end_result(pipeline *self, task *owner, failure *why) {
 
 static bool write_piece(writing *work, failure *why) {
     const piece *part = work->part;
-    const settings *how = work->shared->options.how;
+    const encode_settings *settings = work->shared->options.settings;
     result *item = part->owner->item;
-    if (part->error || !part->values.finite) result_fail(item, part->error ? part->error : not_finite(how));
+    if (part->error || !part->values.finite) result_fail(item, part->error ? part->error : not_finite(settings));
     // A video is as exact as the least exact of its pairs.
     if (part->index == 0 || part->arithmetic == PRECISION_HALF) item->what.arithmetic = part->arithmetic;
-    if (!item->error && !(is_partial_mean(part, how) ? add_to_mean(work, why)
-                                                     : write_rows(work, part->values.values, part->values.rows, why)))
+    if (!item->error &&
+        !(is_partial_mean(part, settings) ? add_to_mean(work, why)
+                                          : write_rows(work, part->values.values, part->values.rows, why)))
         return false;
     part->owner->failed = item->error;
     return !part->last || end_result(work->shared, part->owner, why);
@@ -109,7 +110,7 @@ void *run_writer(void *shared) {
     const pipeline_options *options = &self->options;
     failure why;
     // A stream has one writer, which hashes the weights here while the first image is decoded and the device starts.
-    if (options->target->options.kind->has_record && !settings_identify(options->how, options->motor, &why)) {
+    if (options->target->options.kind->has_record && !settings_identify(options->settings, options->motor, &why)) {
         pipeline_stop(self, &why);
         return NULL;
     }

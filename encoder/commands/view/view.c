@@ -1,9 +1,9 @@
 // glmvis view: a picture of an image's embedding.
 #include "base/allocate.h"
 #include "encoder/commands/commands.h"
-#include "encoder/commands/shared_options.h"
 #include "encoder/commands/view/components.h"
 #include "encoder/commands/view/map.h"
+#include "encoder/media/media_options.h"
 
 static bool draw(const char *path, const embedding *tokens, const canvas *pixels, failure *why) {
     float *scores = allocate(sizeof(float[COMPONENTS]) * tokens->rows);
@@ -19,24 +19,26 @@ static bool draw(const char *path, const embedding *tokens, const canvas *pixels
 static bool encode_and_draw(const char *path, engine *running, const canvas *pixels, failure *why) {
     tower *loaded = engine_tower(running, why);
     tower_job *job = loaded ? tower_job_open(loaded, why) : NULL;
-    embedding tokens;
-    const bool drawn = job &&
-                       tower_encode(job, &tokens, pixels, 1, (stage){.kind = STAGE_OUTPUT}, &(output_form){0}, why) &&
+    const stage stop = {STAGE_OUTPUT, 0};
+    embedding tokens = embedding_of(pixels, stop, (output_form){0});
+    tokens.values = allocate(embedding_bytes(&tokens));
+    const bool drawn = job && tower_encode(job, &(tower_batch){pixels, &tokens, 1, .stop = stop}, why) &&
                        weights_are_intact(engine_weights(running), why) &&
                        (tokens.finite || fail(why, "the embedding is not finite; check the weights")) &&
                        draw(path, &tokens, pixels, why);
+    free(tokens.values);
     tower_job_close(job);
     return drawn;
 }
 
 int command_view(int argc, char **argv) {
-    engine_options wanted = {0};
-    image_options image = {0};
+    engine_options wanted = command_engine_options();
+    media_options media = {0};
     const char *path = NULL;
     const option options[] = {
         TEXT_OPTION("-o", "--output", "MAP.png", &path, "the picture to write (required)"),
         ENGINE_OPTIONS(&wanted),
-        IMAGE_OPTIONS(&image),
+        IMAGE_OPTIONS(&media),
         {0},
     };
     const syntax command = {
@@ -52,14 +54,13 @@ int command_view(int argc, char **argv) {
     options_parse(&command, argc, argv);
     failure why;
     if (!path) return say("view needs a file to write: add -o map.png"), EXIT_CANNOT_RUN;
-    wanted.uses_default_budget = !image.min_tokens || !image.max_tokens;
-    if (!image_options_complete(&image, &why) || !map_check_path(path, argv[0], &why)) return cannot_run(&why);
+    if (!media_options_complete(&media, &why) || !map_check_path(path, argv[0], &why)) return cannot_run(&why);
     engine *running = engine_start(&wanted, &why);
     if (!running) return cannot_run(&why);
 
     canvas pixels;
     int status = EXIT_INPUT_FAILED;
-    if (map_load_image(&pixels, argv[0], &image, &why)) {
+    if (map_load_image(&pixels, argv[0], &media.image, &why)) {
         status = encode_and_draw(path, running, &pixels, &why) ? 0 : EXIT_CANNOT_RUN;
         canvas_free(&pixels);
     }

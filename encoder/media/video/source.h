@@ -15,5 +15,8 @@ struct frame_source {
     void (*close)(frame_source *self);
 };
 
+// Takes over the frames. NULL gives NULL.
+video *video_of_frames(video_plan *plan, frame_source *frames);
+
 frame_source *clip_open(const char *path, const video_options *options, failure *why);
 frame_source *frame_folder_open(const char *path, const video_options *options, failure *why);

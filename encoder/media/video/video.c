@@ -24,7 +24,10 @@ static frame_source *open_source(const char *path, const video_options *options,
 }
 
 video *video_open(video_plan *plan, const char *path, const video_options *options, failure *why) {
-    frame_source *frames = open_source(path, options, why);
+    return video_of_frames(plan, open_source(path, options, why));
+}
+
+video *video_of_frames(video_plan *plan, frame_source *frames) {
     if (!frames) return NULL;
     const layout *sizes = &frames->sizes;
     *plan = (video_plan){sizes->width,         sizes->height,           sizes->canvas_width,
