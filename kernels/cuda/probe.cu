@@ -1,6 +1,7 @@
 #include "kernels/cuda/probe.cuh"
 
 #include "kernels/cuda/device.cuh"
+#include "kernels/cuda/streams.cuh"
 
 #include <vector>
 
@@ -34,8 +35,7 @@ __global__ void true_sums_kernel(double *sums, const half *in, const half *weigh
 
 template <class T> std::vector<T> download(const queue &on, const T *values, int count) {
     std::vector<T> copy(count);
-    check(cudaMemcpyAsync(copy.data(), values, count * sizeof(T), cudaMemcpyDeviceToHost, on.stream));
-    check(cudaStreamSynchronize(on.stream));
+    copy_and_wait(on.stream, copy.data(), values, count);
     return copy;
 }
 

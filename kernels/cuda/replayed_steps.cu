@@ -1,5 +1,7 @@
 // Replays the steps of a small batch as one CUDA graph, once its shape has recurred often enough to pay for making one.
 // That spares the host some two hundred launches, and shortens the gaps between the kernels.
+//
+// Only for a program that owns its process: during a capture, cudaDeviceSynchronize fails in every other thread.
 #include "kernels/cuda/steps.cuh"
 
 #include <map>
@@ -71,16 +73,17 @@ class replayed_steps final : public tower_steps {
     // Null if it fails, as it may when another thread waits for the whole device. The steps then run as before, and
     // meet again any failure that was their own.
     cudaGraphExec_t capture_held() {
-        check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
         bool whole = true;
         try {
+            check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
             launch_held();
         } catch (const std::exception &) {
             whole = false;
         }
         cudaGraph_t graph = nullptr;
         cudaGraphExec_t ready = nullptr;
-        if (cudaStreamEndCapture(stream, &graph) == cudaSuccess && whole) cudaGraphInstantiate(&ready, graph);
+        whole &= cudaStreamEndCapture(stream, &graph) == cudaSuccess;
+        if (whole) cudaGraphInstantiate(&ready, graph);
         if (graph) cudaGraphDestroy(graph);
         cudaGetLastError();
         return ready;

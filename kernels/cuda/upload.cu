@@ -2,6 +2,8 @@
 // A pageable copy would be held to the speed of one core, and pinning the whole file would cost more than it saves.
 #include "kernels/cuda/upload.cuh"
 
+#include "kernels/cuda/streams.cuh"
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -85,9 +87,13 @@ template <class T> void upload_matrices(const std::vector<matrix_upload<T>> &mat
     std::atomic<size_t> taken = 0;
     const auto copy = [&](int copier) {
         check(cudaSetDevice(device));
-        const queue on = {cudaStreamPerThread, 0, false};
+        const ignore_other_captures relaxed;
+        const private_stream stream;
+        const queue on = {stream.handle, 0, false};
         event read[SLOTS];
-        for (size_t turn = 0, next; (next = taken++) < pieces.size(); turn++) {
+        for (size_t turn = 0;; turn++) {
+            const size_t next = taken.fetch_add(1);
+            if (next >= pieces.size()) break;
             const int slot = turn % SLOTS;
             read[slot].await();
             send_piece<T>(on, slots + (copier * SLOTS + slot) * SLOT_BYTES, pieces[next]);

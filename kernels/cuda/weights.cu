@@ -2,6 +2,7 @@
 #include "kernels/cuda/weights.cuh"
 
 #include "kernels/cuda/score_bound.h"
+#include "kernels/cuda/streams.cuh"
 #include "kernels/cuda/upload.cuh"
 
 #include <algorithm>
@@ -24,13 +25,13 @@ float peak_of(const std::vector<float> &values) {
 // Once the weights have their units. q and k share their range evenly. A normed row is at most sqrt(WIDTH) long before
 // its gain, which bounds v through the largest of its weights. That is about 2^8 times a usual v, and the parts have
 // 2^17 to spare.
-void choose_qkv_units(device_block<split> &to, const block_weights &from) {
+void choose_qkv_units(cudaStream_t stream, device_block<split> &to, const block_weights &from) {
     const float q_unit = unit_for(peak_of(widen(from.q_norm))), k_unit = unit_for(peak_of(widen(from.k_norm)));
     to.qkv_units[PART_Q] = std::ldexp(1.f, (std::ilogb(q_unit) - std::ilogb(k_unit)) / 2 - 1); // q has log2(e) / 8 too
     to.qkv_units[PART_K] = 1 / to.qkv_units[PART_Q];
 
     std::vector<float> units(QKV_WIDTH);
-    check(cudaMemcpy(units.data(), to.qkv.weight.units, units.size() * sizeof(float), cudaMemcpyDeviceToHost));
+    copy_and_wait(stream, units.data(), to.qkv.weight.units, units.size());
     const std::vector<float> norm = widen(from.attention_norm), bias = widen(from.qkv.bias);
     double squares = 0, bound = 0;
     for (const double value : norm) squares += value * value;
@@ -104,7 +105,7 @@ template <class T> struct placement {
         add_linear(to.down, {{from.down}});
     }
 
-    void send(buffer &matrix_memory, buffer &vector_memory) {
+    void send(cudaStream_t stream, buffer &matrix_memory, buffer &vector_memory) {
         const std::vector<half> rounded(values.begin(), values.end());
         float *base;
         half *rounded_base;
@@ -112,8 +113,8 @@ template <class T> struct placement {
             take(base, values.size());
             take(rounded_base, values.size());
         });
-        check(cudaMemcpy(base, values.data(), values.size() * sizeof(float), cudaMemcpyHostToDevice));
-        check(cudaMemcpy(rounded_base, rounded.data(), values.size() * sizeof(half), cudaMemcpyHostToDevice));
+        copy_and_wait(stream, base, values.data(), values.size());
+        copy_and_wait(stream, rounded_base, rounded.data(), values.size());
         for (const auto &[pointer, offset] : vectors) *pointer = base + offset;
         for (const auto &[linear, has_lows] : linears) linear->rounded_bias = rounded_base + (linear->bias - base);
 
@@ -147,9 +148,10 @@ template <class T> void device_weights<T>::load(const model &source, row_layout 
     all.add_linear(merger_gate_up,
                    {{{source.merger_gate, {}}, row_role::gate}, {{source.merger_up, {}}, row_role::up}});
     all.add_linear(merger_down, {{{source.merger_down, {}}}});
-    all.send(matrices, vectors);
+    const private_stream stream;
+    all.send(stream.handle, matrices, vectors);
     if constexpr (IS_SPLIT<T>)
-        for (int i = 0; i < depth; i++) choose_qkv_units(blocks[i], source.blocks[i]);
+        for (int i = 0; i < depth; i++) choose_qkv_units(stream.handle, blocks[i], source.blocks[i]);
 }
 template struct device_weights<half>;
 template struct device_weights<split>;

@@ -1,0 +1,34 @@
+// For sharing a card with the rest of the process, such as PyTorch.
+#pragma once
+#include "kernels/cuda/runtime.cuh"
+
+// Neither waits for the process's default stream nor holds it up. Its work ends before it does.
+class private_stream {
+  public:
+    private_stream() { check(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking)); }
+    private_stream(const private_stream &) = delete;
+    ~private_stream() {
+        cudaStreamSynchronize(handle);
+        cudaStreamDestroy(handle);
+    }
+
+    cudaStream_t handle;
+};
+
+// In place of cudaMemcpy, which uses the default stream.
+template <class T> void copy_and_wait(cudaStream_t stream, T *to, const T *from, size_t count) {
+    check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream));
+    check(cudaStreamSynchronize(stream));
+}
+
+// By default, a thread that allocates or waits while another captures a graph fails, and ruins that capture too. While
+// this lives, the present thread does neither.
+class ignore_other_captures {
+  public:
+    ignore_other_captures() { cudaThreadExchangeStreamCaptureMode(&mode); }
+    ignore_other_captures(const ignore_other_captures &) = delete;
+    ~ignore_other_captures() { cudaThreadExchangeStreamCaptureMode(&mode); }
+
+  private:
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+};
