@@ -21,7 +21,7 @@ static bool read_by_format(stored_array *out, span *rest, const char *path, valu
     if (SPAN_HAS(file, 0, "PK\3\4"))
         return fail(why, "this is a zip archive, such as .npz or .pt; save the array with numpy.save");
     if (SPAN_HAS(file, 0, "\x93NUMPY")) return npy_read(out, file, why);
-    if (SPAN_HAS(file, 4, "\0\0\0\0{\"")) return safetensors_read(out, file, why);
+    if (is_safetensors(file)) return safetensors_read(out, file, why);
     if (named == &json_format || SPAN_HAS(file, 0, "{\"path\":")) {
         *rest = file;
         return json_read(out, rest, why);
@@ -34,7 +34,10 @@ static bool read_by_format(stored_array *out, span *rest, const char *path, valu
 
 bool array_read(stored_array *out, span *rest, const char *path, value_type raw_type, failure *why) {
     *out = (stored_array){.record = allocated(cJSON_CreateObject())};
-    if (!read_by_format(out, rest, path, raw_type, why)) return false;
+    return read_by_format(out, rest, path, raw_type, why) && array_complete(out, why);
+}
+
+bool array_complete(stored_array *out, failure *why) {
     if (cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(out->record, "format_version")) > FORMAT_VERSION)
         return fail(why, "a later release of glmvis wrote it; use that release");
     out->count = shape_count(&out->shape);

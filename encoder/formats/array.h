@@ -31,6 +31,12 @@ bool npy_read(stored_array *out, span file, failure *why);
 bool safetensors_read(stored_array *out, span file, failure *why);
 bool raw_read(stored_array *out, span file, value_type type, failure *why);
 bool json_read(stored_array *out, span *rest, failure *why);
+// What follows any of them: counts the values, and refuses none at all or a later release's file.
+bool array_complete(stored_array *out, failure *why);
+
+bool is_safetensors(span file);
+// One readable tensor of a parsed file, with the file's record.
+void safetensors_take(stored_array *out, const container *file, const stored_tensor *stored);
 
 // The product of the sides, or 0 if no file could hold so many.
 size_t shape_count(const tensor_shape *shape);

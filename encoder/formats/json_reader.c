@@ -19,7 +19,9 @@ static int peek(parser *self) {
 }
 
 static bool take(parser *self, char wanted) {
-    return peek(self) == wanted && (self->rest = span_from(self->rest, 1), true);
+    if (peek(self) != wanted) return false;
+    self->rest = span_from(self->rest, 1);
+    return true;
 }
 
 static bool malformed(parser *self, failure *why) {
@@ -38,10 +40,10 @@ static bool read_number(parser *self, failure *why) {
         if (next == ',' || next == ']' || next <= ' ') break;
         text[length] = (char)next;
     }
-    float value = strtof(text, &end);
-    if (strcmp(text, "null") == 0) value = NAN, end = text + length;
-    if (length == self->rest.size) self->rest = span_from(self->rest, length), length = 0; // it ends within a number
-    if (length == 0 || *end) return malformed(self, why);
+    const bool is_null = strcmp(text, "null") == 0;
+    const float value = is_null ? NAN : strtof(text, &end);
+    if (length == self->rest.size) return fail(why, "the JSON is cut short");
+    if (length == 0 || (!is_null && *end)) return malformed(self, why);
     self->rest = span_from(self->rest, length);
 
     if (self->count == self->capacity) {

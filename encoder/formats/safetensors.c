@@ -54,6 +54,19 @@ const format safetensors_format = {
     .end = end,
 };
 
+bool is_safetensors(span file) { return SPAN_HAS(file, 4, "\0\0\0\0{\""); }
+
+void safetensors_take(stored_array *out, const container *file, const stored_tensor *stored) {
+    out->values = file->data + stored->offset;
+    out->type = stored->type;
+    out->shape = stored->shape;
+    cJSON_Delete(out->record);
+    out->record = cJSON_Parse(cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(file->metadata, "glmvis")));
+    if (cJSON_IsObject(out->record)) return;
+    cJSON_Delete(out->record);
+    out->record = allocated(cJSON_CreateObject());
+}
+
 static bool take_embeds(stored_array *out, const container *file, failure *why) {
     const stored_tensor *chosen = NULL;
     size_t candidates = 0;
@@ -67,13 +80,7 @@ static bool take_embeds(stored_array *out, const container *file, failure *why) 
         }
     }
     if (candidates != 1) return fail(why, "it needs one F32, F16 or BF16 tensor, or one that is named image_embeds");
-    out->values = file->data + chosen->offset;
-    out->type = chosen->type;
-    out->shape = chosen->shape;
-
-    cJSON *record = cJSON_Parse(cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(file->metadata, "glmvis")));
-    cJSON_Delete(cJSON_IsObject(record) ? out->record : record);
-    if (cJSON_IsObject(record)) out->record = record;
+    safetensors_take(out, file, chosen);
     return true;
 }
 

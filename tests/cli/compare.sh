@@ -40,13 +40,13 @@ test_files_from_other_programs() {
 test_figures() {
     echo '[[3, 4], [0, 12]]' >golden.json
     echo '[[3, 5], [0, 12]]' >candidate.json
-    compare 0 golden.json candidate.json
+    compare 0 golden.json candidate.json --precision half
     contains stdout 'relative L2         0.0769 (at most 0.1)' # 1 / 13
     contains stdout 'cosine              0.99745'              # 173 / (13 sqrt(178))
     contains stdout 'largest difference  1 at [0, 1]'
     contains stdout 'worst token         0.2 (at most 0.5) at row 0'
     compare 1 golden.json candidate.json --tolerance 0.07
-    compare 1 golden.json candidate.json --token-tolerance 0.19
+    compare 1 golden.json candidate.json --precision half --token-tolerance 0.19
     compare 1 golden.json candidate.json --bitwise --json
     contains stdout '"passed":false'
     contains stdout '"unequal_values":1,'
@@ -58,11 +58,38 @@ test_bounds_follow_what_is_recorded() {
     cp a.safetensors b.safetensors && spoil b.safetensors -81926 81920 1.001
     compare 1 a.json b.safetensors
     contains stdout 'float32 arithmetic'
-    compare 0 a.npy b.safetensors
-    contains stdout 'a file records no precision'
+    lacks stdout --precision
+    compare 1 a.json b.safetensors --precision half # it is only for files that record none
     sed 's/"precision":"exact"/"precision":"half"/' a.json >half.json
     compare 0 half.json b.safetensors
     contains stdout 'precision "half" against "exact"'
+}
+
+test_a_file_that_records_nothing_is_held_to_float32() {
+    results
+    cp a.npy port.npy && spoil port.npy -81920 81920 1.03
+    for golden in a.safetensors a.npy; do
+        compare 1 "$golden" port.npy
+        contains stdout 'at most 0.0002'
+        contains stdout 'add --precision half'
+        compare 0 "$golden" port.npy --precision half
+    done
+    compare 1 a.safetensors port.npy --json
+    contains stdout '"would_pass_as_half":true'
+    compare 1 a.safetensors port.npy --tolerance 0.01
+    lacks stdout --precision
+    spoil port.npy -81920 81920 2
+    compare 1 a.safetensors port.npy
+    lacks stdout --precision
+}
+
+test_a_file_of_16_bits_is_taken_to_be_computed_so() {
+    results
+    encode a.ppm --dtype f16 -o port.npy
+    compare 0 a.safetensors port.npy
+    contains stdout 'at most 0.1)'
+    compare 0 a.safetensors port.npy --precision exact
+    contains stdout 'at most 0.000688)' # 0.0002 + 2^-11
 }
 
 test_narrow_types() {
@@ -80,7 +107,7 @@ test_one_wrong_token_among_thousands() {
     results
     for _ in {1..150}; do cat a.f32; done >golden.f32
     cp golden.f32 candidate.f32 && spoil candidate.f32 $((2345 * 4096)) 4096 0
-    compare 1 golden.f32 candidate.f32
+    compare 1 golden.f32 candidate.f32 --precision half
     contains stdout 'the worst token is over its bound'
     contains stdout 'at row 2345'
 }
@@ -209,7 +236,7 @@ test_matrices() {
     # Each row is held to the whole tolerance, and named by its image.
     tail -c +129 golden.npy >port.f32
     spoil port.f32 4096 4096 1.12
-    compare 1 golden.npy port.f32
+    compare 1 golden.npy port.f32 --precision half
     contains stdout 'the worst token is over its bound'
     contains stdout 'image               in/b.ppm'
     spoil port.f32 7 1 nan

@@ -2,21 +2,11 @@
 #include "base/allocate.h"
 #include "base/containers.h"
 #include "encoder/commands/commands.h"
-#include "encoder/commands/compare/listing.h"
 #include "encoder/commands/compare/report.h"
+#include "encoder/commands/compare/stage_pairs.h"
 #include "encoder/commands/view/map.h"
-#include "encoder/sources/contents.h"
 
-#include <fcntl.h>
 #include <math.h>
-#include <unistd.h>
-
-typedef struct {
-    verdict result;
-    const char *paths[2];
-    char *image;
-    float *row_l2;
-} judged_pair;
 
 typedef struct {
     criteria wanted;
@@ -27,12 +17,18 @@ typedef struct {
     judged_pair worst; // of those with figures
 } comparison;
 
+static void free_pair(judged_pair *pair) {
+    free(pair->image);
+    free(pair->row_l2);
+    arrfree(pair->stages);
+}
+
 // Takes over the pair. Text shows each failure as it comes, and keeps quiet about the rest.
 static void conclude(comparison *self, judged_pair pair) {
     self->compared++;
     self->failed += !pair.result.passed;
-    if (self->json) report_json(&pair.result, pair.paths, pair.image);
-    if (!self->json && !pair.result.passed) report_text(&pair.result, pair.paths, pair.image);
+    if (self->json) report_json(&pair);
+    if (!self->json && !pair.result.passed) report_text(&pair);
 
     const verdict *now = &pair.result, *worst = &self->worst.result;
     const bool is_worse =
@@ -42,61 +38,7 @@ static void conclude(comparison *self, judged_pair pair) {
         self->worst = pair;
         pair = earlier;
     }
-    free(pair.image);
-    free(pair.row_l2);
-}
-
-typedef struct {
-    const listed_file *listed;
-    contents bytes;
-    span rest;
-} open_file;
-
-static bool read_or_map(contents *file, const char *path, failure *why) {
-    const size_t no_limit = SIZE_MAX / 2;
-    if (!strcmp(path, "-")) return contents_read(file, STDIN_FILENO, 0, no_limit, why);
-    struct stat status;
-    if (stat(path, &status) || !S_ISFIFO(status.st_mode)) return contents_map(file, path, why);
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return fail(why, "%m");
-    const bool read = contents_read(file, descriptor, 0, no_limit, why);
-    close(descriptor);
-    return read;
-}
-
-static bool open_listed(open_file *self, failure *why) {
-    const char *path = self->listed->path;
-    if (self->listed->failed)
-        return fail(why, "%s is left from an earlier run: its manifest says that the image has since failed", path);
-    if (!read_or_map(&self->bytes, path, why)) return fail(why, "%s: %s", path, why->text);
-    self->rest = (span){self->bytes.bytes, self->bytes.size};
-    return true;
-}
-
-static bool is_intact(const open_file *self, failure *why) {
-    return contents_are_intact(&self->bytes, why) || fail(why, "%s: %s", self->listed->path, why->text);
-}
-
-// What the file itself records comes before what its manifest does.
-static bool read_next(stored_array *out, open_file *file, value_type raw_type, failure *why) {
-    const listed_file *listed = file->listed;
-    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(listed->settings, "dtype"));
-    if (type) parse_choice(&(option){.value = "f32|f16|bf16", .target = &raw_type}, type, &(failure){0});
-    if (!array_read(out, &file->rest, listed->path, raw_type, why)) return fail(why, "%s: %s", listed->path, why->text);
-    // In a matrix, these are rows that a run has not published yet.
-    if (out->trailing_bytes && !listed->is_matrix)
-        return fail(why, "%s: %zu bytes follow its values; save one array a file", listed->path, out->trailing_bytes);
-    if (out->record->child) return true;
-    if (listed->settings) {
-        cJSON_Delete(out->record);
-        out->record = allocated(cJSON_Duplicate(listed->settings, true));
-    }
-    if (listed->precision) {
-        cJSON_DeleteItemFromObjectCaseSensitive(out->record, "precision");
-        cJSON_AddItemToObject(out->record, "precision", cJSON_Duplicate(listed->precision, true));
-    }
-    cJSON_AddItemToObject(out->record, "grid_thw", cJSON_Duplicate(listed->grid, true));
-    return true;
+    free_pair(&pair);
 }
 
 // The image that a file records or, in a matrix, the one whose row is most at fault. NULL if there is none.
@@ -130,23 +72,18 @@ static bool check_indexes(const listed_file *golden, const listed_file *candidat
 }
 
 // Files of JSON lines pair up line by line.
-static void compare_files(comparison *self, const listed_file *golden, const listed_file *candidate) {
-    open_file files[2] = {{.listed = golden}, {.listed = candidate}};
-    const judged_pair blank = {.paths = {golden->path, candidate->path}};
-    judged_pair pair = blank;
-    failure *why = &pair.result.cause;
-    bool readable = open_listed(&files[0], why) && open_listed(&files[1], why) && check_indexes(golden, candidate, why);
-    bool more = true;
+static bool compare_arrays(comparison *self, reader files[2], failure *why) {
+    const listed_file *golden = files[0].listed, *candidate = files[1].listed;
+    bool readable = check_indexes(golden, candidate, why), more = true;
     while (readable && more) {
         stored_array arrays[2] = {0};
-        readable = read_next(&arrays[0], &files[0], self->raw_type, why) &&
-                   read_next(&arrays[1], &files[1], self->raw_type, why);
+        readable = reader_next(&files[0], &arrays[0], why) && reader_next(&files[1], &arrays[1], why);
         if (readable) {
-            pair.result = verdict_of(self->heatmap ? &pair.row_l2 : NULL, arrays, &self->wanted);
+            judged_pair pair = {.paths = {golden->path, candidate->path}};
+            pair.result = verdict_of(self->wanted.keeps_rows ? &pair.row_l2 : NULL, arrays, &self->wanted);
             pair.image = image_of(&pair.result, &arrays[0], golden);
             if (!pair.image) pair.image = image_of(&pair.result, &arrays[1], candidate);
             conclude(self, pair);
-            pair = blank;
             more = files[0].rest.size > 0;
             if (more != (files[1].rest.size > 0))
                 readable = fail(why, "the %s holds more embeddings", more ? "golden" : "candidate");
@@ -154,9 +91,50 @@ static void compare_files(comparison *self, const listed_file *golden, const lis
         array_free(&arrays[0]);
         array_free(&arrays[1]);
     }
-    if (!is_intact(&files[0], why) || !is_intact(&files[1], why) || !readable) conclude(self, pair);
-    contents_free(&files[0].bytes);
-    contents_free(&files[1].bytes);
+    return readable;
+}
+
+static void compare_stages(comparison *self, const run_files runs[2], const char *const paths[2]) {
+    judged_pair pair = {.paths = {paths[0], paths[1]}};
+    judge_stages(&pair, runs, &self->wanted);
+    conclude(self, pair);
+}
+
+static void compare_files(comparison *self, const listed_file *golden, const listed_file *candidate) {
+    reader files[] = {{golden, .raw_type = self->raw_type}, {candidate, .raw_type = self->raw_type}};
+    judged_pair unreadable = {.paths = {golden->path, candidate->path}};
+    failure *why = &unreadable.result.cause;
+    bool readable = reader_open(&files[0], why) && reader_open(&files[1], why);
+    if (readable && (holds_stages(files[0].rest) || holds_stages(files[1].rest)))
+        compare_stages(self, (run_files[]){{&files[0], 1, false}, {&files[1], 1, false}}, unreadable.paths);
+    else
+        readable = readable && compare_arrays(self, files, why);
+    for (int side = 0; side < 2; side++) readable &= reader_close(&files[side], why);
+    if (!readable) conclude(self, unreadable);
+}
+
+// Returns false, and does nothing, unless the file holds every stage or cannot be read.
+static bool compare_with_dumps(comparison *self, const listing sides[2], char **paths) {
+    const int folder = sides[1].is_folder;
+    const size_t count = arrlen(sides[folder].files);
+    reader file = {sides[!folder].files, .raw_type = self->raw_type}, *dumps = allocate(count * sizeof *dumps);
+    judged_pair unreadable = {.paths = {paths[0], paths[1]}};
+    failure *why = &unreadable.result.cause;
+    bool readable = reader_open(&file, why);
+    const bool applies = !readable || holds_stages(file.rest);
+    for (size_t i = 0; i < count; i++) {
+        dumps[i] = (reader){&sides[folder].files[i], .raw_type = self->raw_type};
+        readable = readable && applies && reader_open(&dumps[i], why);
+    }
+    run_files runs[2];
+    runs[folder] = (run_files){dumps, count, true};
+    runs[!folder] = (run_files){&file, 1, false};
+    if (readable) compare_stages(self, runs, unreadable.paths);
+    readable &= reader_close(&file, why);
+    for (size_t i = 0; i < count; i++) readable &= reader_close(&dumps[i], why);
+    free(dumps);
+    if (applies && !readable) conclude(self, unreadable);
+    return applies;
 }
 
 static void compare_folders(comparison *self, const listed_file *golden, const listed_file *candidate) {
@@ -179,7 +157,7 @@ static void compare_folders(comparison *self, const listed_file *golden, const l
 static int summarise(const comparison *self, const canvas *image) {
     const judged_pair *worst = &self->worst;
     failure why;
-    if (!self->json && self->failed == 0) report_text(&worst->result, worst->paths, worst->image);
+    if (!self->json && self->failed == 0) report_text(worst);
     if (!self->json && self->compared > 1)
         printf("%zu passed, %zu failed%s\n", self->compared - self->failed, self->failed,
                self->failed ? "" : "; the worst is above");
@@ -198,31 +176,36 @@ static int compare_operands(comparison *self, char **paths, const canvas *image)
     if (!listing_open(&sides[0], paths[0], &why) || !listing_open(&sides[1], paths[1], &why)) {
         judged_pair pair = {.result.cause = why, .paths = {paths[0], paths[1]}};
         conclude(self, pair);
-    } else if (sides[0].is_folder != sides[1].is_folder) {
-        say("%s is a folder and %s is not; give two files or two folders", paths[sides[1].is_folder],
-            paths[sides[0].is_folder]);
-        status = EXIT_CANNOT_RUN;
-    } else {
+    } else if (sides[0].is_folder == sides[1].is_folder) {
         (sides[0].is_folder ? compare_folders : compare_files)(self, sides[0].files, sides[1].files);
         status = summarise(self, image);
+    } else if (compare_with_dumps(self, sides, paths)) {
+        status = summarise(self, image);
+    } else {
+        say("%s is a folder and %s is not; give two files, two folders, or a folder of dumps and a file from "
+            "--stage all",
+            paths[sides[1].is_folder], paths[sides[0].is_folder]);
+        status = EXIT_CANNOT_RUN;
     }
     listing_close(&sides[0]);
     listing_close(&sides[1]);
-    free(self->worst.image);
-    free(self->worst.row_l2);
+    free_pair(&self->worst);
     return status;
 }
 
 int command_compare(int argc, char **argv) {
-    comparison self = {.wanted = {.overall = NAN, .per_row = NAN}};
+    comparison self = {.wanted = {.overall = NAN, .per_row = NAN, .unrecorded = BY_STORED_TYPE}};
     media_options budget = {0};
     const option options[] = {
         NUMBER_OPTION("--tolerance", &self.wanted.overall, 0, 1000,
-                      "the most relative L2 error (provisional default: 0.0002 if both\nfiles record float32 "
-                      "arithmetic, otherwise 0.1)"),
+                      "the most relative L2 error (provisional default: 0.0002, or 0.1 if\n"
+                      "either file comes from 16-bit arithmetic)"),
         NUMBER_OPTION("--token-tolerance", &self.wanted.per_row, 0, 1000,
                       "the same for any one token (default: 10 times the tolerance,\nup to 0.5 or twice the tolerance; "
                       "for pooled rows, the tolerance)"),
+        CHOICE_OPTION(NULL, "--precision", "half|exact", &self.wanted.unrecorded,
+                      "what a file that records no precision was computed in\n"
+                      "(default: exact, unless it is stored in 16 bits)"),
         FLAG_OPTION(NULL, "--bitwise", &self.wanted.bitwise, "demand equal bits"),
         FLAG_OPTION(NULL, "--json", &self.json, "print one JSON object for each pair"),
         CHOICE_OPTION(NULL, "--raw-dtype", "f32|f16|bf16", &self.raw_type,
@@ -237,17 +220,23 @@ int command_compare(int argc, char **argv) {
     const syntax command = {
         "  glmvis compare golden/ new/\n"
         "  glmvis compare golden.safetensors port.npy --tolerance 0.001\n"
+        "  glmvis compare stages.safetensors dumps/\n"
         "  glmvis compare golden.npy dump.f32 --image photo.jpg --heatmap map.png\n",
         "GOLDEN CANDIDATE",
         2,
         2,
         "Compares two files or two folders of embeddings, in any mix of npy, safetensors, JSON\n"
-        "and raw. The exit status is 0 if they agree, and 1 if anything differs or is missing.\n",
+        "and raw. The exit status is 0 if they agree, and 1 if anything differs or is missing.\n"
+        "A file from `encode --stage all` is compared stage by stage, with another or with a\n"
+        "folder of dumps named patches.npy, embed.npy, block0.npy ... downsample.npy, output.npy.\n",
         options,
     };
     options_parse(&command, argc, argv);
-    if (self.wanted.bitwise && !(isnan(self.wanted.overall) && isnan(self.wanted.per_row)))
-        return say("--bitwise allows no tolerance; give one or the other"), EXIT_CANNOT_RUN;
+    if (self.wanted.bitwise && !(isnan(self.wanted.overall) && isnan(self.wanted.per_row))) {
+        say("--bitwise allows no tolerance; give one or the other");
+        return EXIT_CANNOT_RUN;
+    }
+    self.wanted.keeps_rows = self.heatmap;
     failure why;
     canvas image = {0};
     if (!media_options_complete(&budget, &why) || (self.heatmap && !map_check_path(self.heatmap, self.image, &why)) ||

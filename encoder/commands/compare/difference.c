@@ -27,7 +27,10 @@ static void add_chunk(difference *found, square_sums *row, const stored_array pa
             row->spoilt = true;
             continue;
         }
-        if (gap > found->largest) found->largest = gap, found->largest_at = first + i;
+        if (gap > found->largest) {
+            found->largest = gap;
+            found->largest_at = first + i;
+        }
         row->golden += golden * golden;
         row->candidate += candidate * candidate;
         row->product += golden * candidate;
@@ -43,9 +46,15 @@ difference difference_of(float *row_l2, const stored_array pair[2], size_t colum
         for (size_t column = 0; column < columns; column += ARRAY_CHUNK)
             add_chunk(&found, &row, pair, index * columns + column, MIN(ARRAY_CHUNK, columns - column));
         const double error = relative(&row);
-        if (error > found.worst_row_l2) found.worst_row_l2 = error, found.worst_row = index;
+        if (error > found.worst_row_l2) {
+            found.worst_row_l2 = error;
+            found.worst_row = index;
+        }
         if (row_l2) row_l2[index] = row.spoilt ? INFINITY : (float)error;
-        all.golden += row.golden, all.candidate += row.candidate, all.error += row.error, all.product += row.product;
+        all.golden += row.golden;
+        all.candidate += row.candidate;
+        all.error += row.error;
+        all.product += row.product;
     }
     const double lengths = sqrt(all.golden) * sqrt(all.candidate);
     found.relative_l2 = relative(&all);

@@ -2,6 +2,7 @@
 #include "encoder/commands/compare/report.h"
 
 #include "base/allocate.h"
+#include "base/containers.h"
 #include "base/messages.h"
 #include "encoder/commands/view/map.h"
 #include "encoder/formats/record.h"
@@ -33,20 +34,50 @@ static void print_figures(const verdict *result) {
     printf("  largest difference  %.3g", found->largest);
     if (found->largest > 0) printf(" at [%zu, %zu]", found->largest_at / columns, found->largest_at % columns);
     printf("\n  worst token         %.3g (at most %.3g)", found->worst_row_l2, result->per_row);
-    if (found->worst_row_l2 > 0) fputs(" at ", stdout), print_place(&result->layout, found->worst_row);
+    if (found->worst_row_l2 > 0) {
+        fputs(" at ", stdout);
+        print_place(&result->layout, found->worst_row);
+    }
     putchar('\n');
     print_line("bounds from", result->basis);
 }
 
-void report_text(const verdict *result, const char *const paths[2], const char *image) {
+static void print_stage(const stage_outcome *outcome) {
+    const verdict *result = &outcome->result;
+    printf("  %-20s", outcome->name.text);
+    if (outcome->lacking)
+        printf("not in the %s", outcome->lacking);
+    else if (!result->measured)
+        print_harmless(stdout, result->cause.text);
+    else
+        printf("%-13.3g%-11.3g%s", result->found.relative_l2, result->found.worst_row_l2,
+               result->passed ? "ok" : "FAIL");
+    putchar('\n');
+}
+
+static bool is_equal(const judged_pair *pair) {
+    for (long i = 0; i < arrlen(pair->stages); i++)
+        if (pair->stages[i].result.found.unequal) return false;
+    return pair->result.passed && pair->result.found.unequal == 0;
+}
+
+void report_text(const judged_pair *pair) {
+    const verdict *result = &pair->result;
     fputs(result->passed ? "PASS" : "FAIL: ", stdout);
     print_harmless(stdout, result->cause.text);
-    puts(result->passed && result->found.unequal == 0 ? ": equal, bit for bit" : "");
-    print_line("golden", paths[0]);
-    print_line("candidate", paths[1]);
-    print_line("image", image);
+    puts(is_equal(pair) ? ": equal, bit for bit" : "");
+    print_line("golden", pair->paths[0]);
+    print_line("candidate", pair->paths[1]);
+    print_line("image", pair->image);
+    print_line("stage", pair->stage.text);
     if (result->measured) print_figures(result);
     print_line("settings differ", result->mismatches.text);
+    if (result->would_pass_as_half)
+        puts("  A file records no precision, and was taken to be exact. This is within the bound for 16-bit\n"
+             "  arithmetic: add --precision half if that is how the file was computed.");
+    if (arrlen(pair->stages) <= 1) return;
+    printf("\n  %-20s%-13s%s\n", "stage", "relative L2", "worst row");
+    for (long i = 0; i < arrlen(pair->stages); i++) print_stage(&pair->stages[i]);
 }
 
 static void add_figures(cJSON *object, const verdict *result) {
@@ -71,17 +102,33 @@ static void add_figures(cJSON *object, const verdict *result) {
     cJSON_AddNumberToObject(worst, "column", place.column);
 }
 
-void report_json(const verdict *result, const char *const paths[2], const char *image) {
+static cJSON *json_of_verdict(const verdict *result) {
     cJSON *object = cJSON_CreateObject();
     cJSON_AddBoolToObject(object, "passed", result->passed);
-    const char *const texts[][2] = {{"golden", paths[0]},
-                                    {"candidate", paths[1]},
-                                    {"image", image},
-                                    {"cause", result->cause.text},
-                                    {"settings_differ", result->mismatches.text}};
+    if (result->cause.text[0]) json_add_name(object, "cause", result->cause.text);
+    if (result->would_pass_as_half) cJSON_AddTrueToObject(object, "would_pass_as_half");
+    if (result->measured) add_figures(object, result);
+    return object;
+}
+
+static cJSON *json_of_stage(const stage_outcome *outcome) {
+    cJSON *object = outcome->lacking ? cJSON_CreateObject() : json_of_verdict(&outcome->result);
+    cJSON_AddStringToObject(object, "stage", outcome->name.text);
+    if (outcome->lacking) cJSON_AddStringToObject(object, "missing_from", outcome->lacking);
+    return object;
+}
+
+void report_json(const judged_pair *pair) {
+    cJSON *object = json_of_verdict(&pair->result);
+    const char *const texts[][2] = {{"golden", pair->paths[0]},
+                                    {"candidate", pair->paths[1]},
+                                    {"image", pair->image},
+                                    {"stage", pair->stage.text},
+                                    {"settings_differ", pair->result.mismatches.text}};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         if (texts[i][1] && *texts[i][1]) json_add_name(object, texts[i][0], texts[i][1]);
-    if (result->measured) add_figures(object, result);
+    cJSON *stages = pair->stages ? cJSON_AddArrayToObject(object, "stages") : NULL;
+    for (long i = 0; i < arrlen(pair->stages); i++) cJSON_AddItemToArray(stages, json_of_stage(&pair->stages[i]));
     json_print(object);
 }
 

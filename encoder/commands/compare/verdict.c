@@ -29,34 +29,44 @@ static double storage_error(const stored_array *array) {
     return array->type == TYPE_F16 || records(array, "dtype", "f16") ? 0x1p-11 : 0;
 }
 
+static bool is_exact(const stored_array *array, unrecorded_precision unrecorded) {
+    if (recorded(array, "precision")) return records(array, "precision", "exact");
+    return unrecorded == BY_STORED_TYPE ? storage_error(array) == 0 : unrecorded == TAKEN_AS_EXACT;
+}
+
 static void choose_bounds(verdict *self, const stored_array pair[2], const criteria *wanted) {
     // Patches involve no arithmetic of the tower's, so one record of that stage speaks for both files.
     const bool patches = records(&pair[0], "stage", "patches") || records(&pair[1], "stage", "patches");
-    const bool exact = patches || (records(&pair[0], "precision", "exact") && records(&pair[1], "precision", "exact"));
-    const bool known = recorded(&pair[0], "precision") && recorded(&pair[1], "precision");
+    const bool exact = patches || (is_exact(&pair[0], wanted->unrecorded) && is_exact(&pair[1], wanted->unrecorded));
     const double rounding = storage_error(&pair[0]) + storage_error(&pair[1]);
     self->overall = exact ? FLOAT32_TOLERANCE + rounding : HALF_TOLERANCE;
-    self->basis = exact   ? "the provisional default for float32 arithmetic"
-                  : known ? "the provisional default for 16-bit arithmetic"
-                          : "the provisional default for 16-bit arithmetic, since a file records no precision";
-    if (!isnan(wanted->overall)) self->overall = wanted->overall, self->basis = "--tolerance";
+    self->basis =
+        exact ? "the provisional default for float32 arithmetic" : "the provisional default for 16-bit arithmetic";
+    if (!isnan(wanted->overall)) {
+        self->overall = wanted->overall;
+        self->basis = "--tolerance";
+    }
     // A pooled row is a whole image, and has the bound that it would have in a file of its own.
     const bool pooled = records(&pair[0], "pool", "mean") || records(&pair[1], "pool", "mean");
     self->per_row = pooled ? self->overall : row_tolerance(self->overall);
     if (!isnan(wanted->per_row)) self->per_row = wanted->per_row;
-    if (wanted->bitwise) self->overall = self->per_row = 0, self->basis = "--bitwise";
+    if (wanted->bitwise) {
+        self->overall = self->per_row = 0;
+        self->basis = "--bitwise";
+    }
 }
 
 static void name_mismatches(failure *out, const stored_array pair[2]) {
-    static const char *const keys[] = {"weights",    "stand_in", "backend",    "precision",  "stage",
-                                       "dtype",      "pool",     "normalize",  "streams",    "min_tokens",
-                                       "max_tokens", "fps",      "max_frames", "background", NULL};
+    static const char *const keys[] = {"weights",    "stand_in",   "backend",   "precision",  "stage",      "dtype",
+                                       "pool",       "normalize",  "streams",   "min_tokens", "max_tokens", "fps",
+                                       "max_frames", "background", "block_eps", NULL};
     for (const char *const *key = keys; *key; key++) {
         const cJSON *golden = recorded(&pair[0], *key), *candidate = recorded(&pair[1], *key);
         if (!golden || !candidate || cJSON_Compare(golden, candidate, true)) continue;
         char *first = allocated(cJSON_PrintUnformatted(golden)), *second = allocated(cJSON_PrintUnformatted(candidate));
         fail(out, "%s%s%s %.40s against %.40s", out->text, out->text[0] ? ", " : "", *key, first, second);
-        free(first), free(second);
+        free(first);
+        free(second);
     }
 }
 
@@ -70,10 +80,10 @@ static tensor_shape squeezed(const tensor_shape *shape) {
 
 static failure shape_text(const stored_array *array) {
     failure out = {0};
-    if (array->is_raw) return fail(&out, "%zu raw values", array->count), out;
     for (int i = 0; i < array->shape.rank; i++)
         fail(&out, "%s%s%ld", out.text, i ? ", " : "", (long)array->shape.sides[i]);
-    return fail(&out, "[%s]", out.text), out;
+    fail(&out, array->is_raw ? "%s raw values" : "[%s]", out.text);
+    return out;
 }
 
 static const char *raw_hint(const stored_array *raw, const stored_array *other) {
@@ -120,8 +130,10 @@ static bool match_grids(row_layout *layout, const stored_array pair[2], const cr
         return fail(why, "the grids differ: %dx%dx%d against %dx%dx%d", a[0], a[1], a[2], b[0], b[1], b[2]);
     const int *grid = has_a ? a : has_b ? b : wanted->grid;
     const int per_side = layout->columns == OUT_WIDTH ? 2 : 1, across = grid[2] / per_side, down = grid[1] / per_side;
-    if ((size_t)grid[0] * across * down * layout->streams == layout->rows)
-        layout->side = per_side * PATCH, layout->across = across, layout->down = down;
+    if ((size_t)grid[0] * across * down * layout->streams != layout->rows) return true;
+    layout->side = per_side * PATCH;
+    layout->across = across;
+    layout->down = down;
     return true;
 }
 
@@ -148,6 +160,12 @@ static bool within_bounds(verdict *self, bool bitwise) {
     return found->worst_row_l2 <= self->per_row || fail(&self->cause, "the worst token is over its bound");
 }
 
+static bool would_pass_as_half(verdict strict, const stored_array pair[2], criteria wanted) {
+    wanted.unrecorded = TAKEN_AS_HALF;
+    choose_bounds(&strict, pair, &wanted);
+    return within_bounds(&strict, wanted.bitwise);
+}
+
 verdict verdict_of(float **row_l2, const stored_array pair[2], const criteria *wanted) {
     verdict self = {0};
     name_mismatches(&self.mismatches, pair);
@@ -158,5 +176,6 @@ verdict verdict_of(float **row_l2, const stored_array pair[2], const criteria *w
     choose_bounds(&self, pair, wanted);
     self.found = difference_of(row_l2 ? *row_l2 : NULL, pair, self.layout.columns);
     self.passed = within_bounds(&self, wanted->bitwise);
+    self.would_pass_as_half = !self.passed && would_pass_as_half(self, pair, *wanted);
     return self;
 }

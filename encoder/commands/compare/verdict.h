@@ -1,11 +1,17 @@
 // Whether a candidate agrees with its golden, and where it does not.
 #pragma once
 #include "encoder/commands/compare/difference.h"
+#include "encoder/formats/stages.h"
+
+// The arithmetic that a file which records none is taken to have had.
+typedef enum { TAKEN_AS_HALF, TAKEN_AS_EXACT, BY_STORED_TYPE } unrecorded_precision;
 
 typedef struct {
     double overall, per_row; // bounds on the relative L2; NAN leaves one to its default
     bool bitwise;
-    int grid[3]; // for files that record none; zeros if unknown
+    unrecorded_precision unrecorded;
+    bool keeps_rows; // each row's error is wanted, for a heatmap
+    int grid[3];     // for files that record none; zeros if unknown
 } criteria;
 
 // How the values lie in the image. A row is a token, a patch, or a pooled image.
@@ -30,7 +36,23 @@ typedef struct {
     difference found;
     double overall, per_row; // the bounds in force
     const char *basis;       // where they come from
+    bool would_pass_as_half; // it failed only since a file was taken to be exact
 } verdict;
+
+typedef struct {
+    stage_text name;
+    const char *lacking; // "golden" or "candidate", and then there is no result; or NULL
+    verdict result;
+} stage_outcome;
+
+typedef struct {
+    verdict result;
+    const char *paths[2]; // the golden's and the candidate's; one that is missing is NULL
+    char *image;          // NULL if it is unknown
+    float *row_l2;
+    stage_outcome *stages; // a growing array; NULL unless a side holds every stage
+    stage_text stage;      // which of them `result` is of
+} judged_pair;
 
 // Unless `row_l2` is NULL, *row_l2 gets each row's error, or NULL; the caller frees it.
 verdict verdict_of(float **row_l2, const stored_array pair[2], const criteria *wanted);

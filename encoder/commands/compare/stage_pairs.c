@@ -1,0 +1,93 @@
+#include "encoder/commands/compare/stage_pairs.h"
+
+#include "base/allocate.h"
+#include "base/containers.h"
+#include "encoder/formats/stages.h"
+
+typedef struct {
+    stored_array arrays[MAX_STAGES]; // one that is absent has no record
+    bool is_lone_array;
+} run_stages;
+
+// By its record, then by its name. A lone file that tells neither is an embedding.
+static int stage_of_file(const stored_array *array, const listed_file *file, bool in_folder) {
+    const char *recorded = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(array->record, "stage"));
+    if (recorded) return stage_number_named(recorded);
+    const int named = stage_number_named(file->name);
+    return named >= 0 || in_folder ? named : OUTPUT_STAGE;
+}
+
+static bool add_array(run_stages *run, reader *file, bool in_folder, failure *why) {
+    const char *path = file->listed->path;
+    stored_array array;
+    const bool read = reader_next(file, &array, why);
+    const int number = read ? stage_of_file(&array, file->listed, in_folder) : -1;
+    if (number >= 0 && !run->arrays[number].record && file->rest.size == 0) {
+        run->arrays[number] = array;
+        return true;
+    }
+    array_free(&array);
+    if (!read) return false;
+    if (number < 0) return fail(why, "%s is named for no stage; " STAGE_NAMES, path);
+    return fail(why, "%s holds a second array for %s", path, stage_name_of(number).text);
+}
+
+static bool read_run(run_stages *run, const run_files *from, failure *why) {
+    if (!from->is_folder && holds_stages(from->files->rest))
+        return stages_read(run->arrays, from->files->rest, why) ||
+               fail(why, "%s: %s", from->files->listed->path, why->text);
+    run->is_lone_array = !from->is_folder;
+    for (size_t i = 0; i < from->count; i++)
+        if (!add_array(run, &from->files[i], from->is_folder, why)) return false;
+    return true;
+}
+
+static void judge_stage(judged_pair *pair, stage_outcome *outcome, const stored_array arrays[2],
+                        const criteria *wanted) {
+    for (int side = 0; side < 2; side++) {
+        cJSON_DeleteItemFromObjectCaseSensitive(arrays[side].record, "stage");
+        cJSON_AddStringToObject(arrays[side].record, "stage", outcome->name.text);
+    }
+    const bool decides = !pair->stage.text[0] || pair->result.passed;
+    float *row_l2 = NULL;
+    outcome->result = verdict_of(decides && wanted->keeps_rows ? &row_l2 : NULL, arrays, wanted);
+    if (!decides) return;
+    free(pair->row_l2);
+    pair->row_l2 = row_l2;
+    pair->result = outcome->result;
+    pair->stage = outcome->name;
+    if (!pair->image) pair->image = json_get_name(arrays[0].record, "path");
+    if (!pair->image) pair->image = json_get_name(arrays[1].record, "path");
+}
+
+static void judge_runs(judged_pair *pair, const run_stages runs[2], const criteria *wanted) {
+    const bool has_lone_array = runs[0].is_lone_array || runs[1].is_lone_array;
+    for (int number = 0; number < MAX_STAGES; number++) {
+        const stored_array arrays[] = {runs[0].arrays[number], runs[1].arrays[number]};
+        if (!arrays[0].record && !arrays[1].record) continue;
+        stage_outcome outcome = {stage_name_of(number), .lacking = !arrays[0].record   ? "golden"
+                                                                   : !arrays[1].record ? "candidate"
+                                                                                       : NULL};
+        if (!outcome.lacking) judge_stage(pair, &outcome, arrays, wanted);
+        if (!outcome.lacking || !has_lone_array) arrput(pair->stages, outcome);
+    }
+    const bool has_output[] = {runs[0].arrays[OUTPUT_STAGE].record, runs[1].arrays[OUTPUT_STAGE].record};
+    if (!pair->stage.text[0]) {
+        fail(&pair->result.cause, "the two have no stage in common");
+    } else if (!pair->result.passed) {
+        fail(&pair->result.cause, "%s is the first stage to fail: %s", pair->stage.text, pair->result.cause.text);
+    } else if (!has_lone_array && !(has_output[0] && has_output[1])) {
+        // A port may leave out stages, but one that stops early has not been shown to be right.
+        pair->result.passed = fail(&pair->result.cause, "they agree as far as %s, but the %s has no output stage",
+                                   pair->stage.text, has_output[0] ? "candidate" : "golden");
+    }
+}
+
+void judge_stages(judged_pair *pair, const run_files runs[2], const criteria *wanted) {
+    run_stages *read = allocate(2 * sizeof *read);
+    if (read_run(&read[0], &runs[0], &pair->result.cause) && read_run(&read[1], &runs[1], &pair->result.cause))
+        judge_runs(pair, read, wanted);
+    for (int side = 0; side < 2; side++)
+        for (int number = 0; number < MAX_STAGES; number++) array_free(&read[side].arrays[number]);
+    free(read);
+}
