@@ -72,7 +72,8 @@ TEST(every_cut_is_refused_as_a_cut) {
             container contents;
             uint8_t *file = copy_of(&drawn, size);
             const bool parsed = container_parse(&contents, file, size, &why);
-            container_free(&contents), free(file);
+            container_free(&contents);
+            free(file);
             CHECK(!parsed, "round %d: %zu of %zu bytes were accepted", round, size, drawn.size);
             CHECK(size <= 8 || strstr(why.text, "cut short"), "round %d, %zu bytes: %s", round, size, why.text);
         }

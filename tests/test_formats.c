@@ -59,7 +59,8 @@ static size_t right_json_rows(int streams, size_t rows) {
         right += streams ? copies == streams : is_row(array, row);
         row++;
     }
-    cJSON_Delete(object), free(text);
+    cJSON_Delete(object);
+    free(text);
     return right;
 }
 

@@ -23,7 +23,8 @@ typedef struct {
 static char folder[] = "/tmp/glmvis-weights-XXXXXX";
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind;
+    (void)status;
+    (void)kind;
     return place->level ? remove(path) : 0;
 }
 
@@ -31,7 +32,10 @@ static void empty_folder(void) { nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_P
 __attribute__((constructor)) static void make_folder(void) {
     if (!mkdtemp(folder)) abort();
 }
-__attribute__((destructor)) static void remove_folder(void) { empty_folder(), rmdir(folder); }
+__attribute__((destructor)) static void remove_folder(void) {
+    empty_folder();
+    rmdir(folder);
+}
 
 static void write_text(const char *name, const char *text) {
     FILE *file = fopen(path_in(folder, name).text, "w");
@@ -106,7 +110,10 @@ static file_path save_part(plan *files, const char *name, int first, int end) {
     FILE *file = fopen(path.text, "w");
     const long size = files->kind >= DS4 ? write_gguf_header(file, files->keys, files->tensors + first, end - first)
                                          : write_safetensors_header(file, files->tensors + first, end - first);
-    for (int slot = first; slot < end; slot++) write_row(file, files, slot, false), write_row(file, files, slot, true);
+    for (int slot = first; slot < end; slot++) {
+        write_row(file, files, slot, false);
+        write_row(file, files, slot, true);
+    }
     if (fclose(file) || truncate(path.text, size)) abort();
     return path;
 }
@@ -197,7 +204,9 @@ TEST(one_bit_changes_the_fingerprint) {
                            files.tensors[TENSORS - 1].offset + planned_bytes(&files.tensors[TENSORS - 1]) - 4};
     for (int i = 0; i < 2; i++) {
         FILE *file = fopen(save(&files, "weights").text, "r+");
-        fseek(file, places[i], SEEK_SET), fputc(1, file), fclose(file);
+        fseek(file, places[i], SEEK_SET);
+        fputc(1, file);
+        fclose(file);
         const uint64_t after = fingerprint_at(path.text);
         CHECK(after && after != before, "change %d went unnoticed", i);
     }
@@ -289,8 +298,10 @@ TEST(files_that_are_not_weights_are_named) {
         {"", "empty"},
         {"Entry not found", "neither a safetensors nor a GGUF file"}};
     const file_path path = path_in(folder, "weights");
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        write_text("weights", cases[i][0]), expect_refusal(path.text, cases[i][1]);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        write_text("weights", cases[i][0]);
+        expect_refusal(path.text, cases[i][1]);
+    }
     plan files = plan_of(DS4, TYPE_BF16);
     write_text("unfinished.gguf.aria2", "");
     expect_refusal(save(&files, "unfinished.gguf").text, "aria2 has not finished");
@@ -302,8 +313,8 @@ TEST(files_that_are_not_weights_are_named) {
 TEST(settings_in_a_checkpoint_are_never_ignored) {
     static const char *const cases[][3] = {
         {"config.json", "{\"model_type\": \"glm_ocr\"}", "another model, of type glm_ocr"},
-        {"config.json", "{\"vision_config\": {\"rms_norm_eps\": 1e-6}}",
-         "rms_norm_eps to 1e-06, and glmvis implements only 1e-05"},
+        {"config.json", "{\"vision_config\": {\"rms_norm_eps\": 0}}", "rms_norm_eps is not a number from"},
+        {"config.json", "{\"vision_config\": {\"rms_norm_eps\": \"1e-6\"}}", "rms_norm_eps is not a number from"},
         {"config.json", "{\"vision_config\": {\"swiglu_limit\": null}}", "swiglu_limit to null"},
         {"config.json", "{\"vision_config\": {\"hidden_act\": \"gelu\"}}", "hidden_act to \"gelu\""},
         {"config.json", "{\"vision_config\": {\"num_heads\": 8}}", "num_heads to 8"},
@@ -334,6 +345,37 @@ TEST(settings_in_a_checkpoint_are_never_ignored) {
                "\"image_mean\": [0.48145466, 0.4578275, 0.40821073], \"max_image_tokens\": 8000},"
                "\"video_processor\": {\"max_image_tokens\": 240000, \"fps\": 2.0}}");
     expect_tower(folder);
+}
+
+static void expect_epsilon(const char *path, float expected) {
+    failure why;
+    weights *opened = weights_open(path, &why);
+    CHECK(opened, "%s", why.text);
+    const float found[] = {weights_model(opened)->rms_epsilon, weights_model(opened)->block_epsilon};
+    weights_close(opened);
+    CHECK(found[0] == expected && found[1] == expected, "%s has the epsilons %g and %g", path, found[0], found[1]);
+}
+
+TEST(a_checkpoint_keeps_its_own_epsilon) {
+    empty_folder();
+    plan files = plan_of(OFFICIAL, TYPE_BF16);
+    const file_path shard = save(&files, "model.safetensors");
+    expect_epsilon(folder, 1e-5f);
+    const uint64_t usual = fingerprint_at(folder);
+    write_text("config.json", "{\"vision_config\": {\"rms_norm_eps\": 1e-6}}");
+    expect_epsilon(folder, 1e-6f);
+    expect_epsilon(shard.text, 1e-6f);
+    const uint64_t other = fingerprint_at(folder);
+    CHECK(other != usual, "results of the two would be taken for each other");
+
+    files = plan_of(DS4, TYPE_BF16);
+    files.keys[2].number = 1e-6;
+    CHECK(fingerprint_at(save(&files, "tower.gguf").text) == other, "the fingerprint depends on the layout");
+    files = plan_of(MMPROJ, TYPE_BF16);
+    files.keys[3] = (planned_key){"clip.vision.attention.layer_norm_epsilon", .number = 1e-4};
+    expect_epsilon(save(&files, "tower.gguf").text, 1e-4f);
+    unlink(shard.text);
+    expect_refusal(folder, "rms_norm_eps to 1e-06, and another file of these weights to 0.0001");
 }
 
 TEST(settings_in_a_gguf_file_are_never_ignored) {

@@ -64,14 +64,19 @@ static inline void put_key(FILE *out, const planned_key *key) {
     enum { UINT32 = 4, FLOAT32 = 6, STRING = 8, ARRAY = 9 };
     put_string(out, key->name);
     if (key->text) {
-        put_integer(out, STRING, 4), put_string(out, key->text);
+        put_integer(out, STRING, 4);
+        put_string(out, key->text);
     } else if (key->colour) {
-        put_integer(out, ARRAY, 4), put_integer(out, FLOAT32, 4), put_integer(out, 3, 8);
+        put_integer(out, ARRAY, 4);
+        put_integer(out, FLOAT32, 4);
+        put_integer(out, 3, 8);
         fwrite(key->colour, sizeof(float), 3, out);
     } else if (key->number == (uint32_t)key->number) {
-        put_integer(out, UINT32, 4), put_integer(out, (uint32_t)key->number, 4);
+        put_integer(out, UINT32, 4);
+        put_integer(out, (uint32_t)key->number, 4);
     } else {
-        put_integer(out, FLOAT32, 4), fwrite(&(float){(float)key->number}, sizeof(float), 1, out);
+        put_integer(out, FLOAT32, 4);
+        fwrite(&(float){(float)key->number}, sizeof(float), 1, out);
     }
 }
 
@@ -80,13 +85,17 @@ static inline long write_gguf_header(FILE *out, const planned_key *keys, planned
     static const int codes[] = {[TYPE_F32] = 0, [TYPE_F16] = 1, [TYPE_BF16] = 30, [TYPE_Q8_0] = 8};
     int key_count = 0;
     while (keys[key_count].name) key_count++;
-    fputs("GGUF", out), put_integer(out, 3, 4), put_integer(out, count, 8), put_integer(out, key_count, 8);
+    fputs("GGUF", out);
+    put_integer(out, 3, 4);
+    put_integer(out, count, 8);
+    put_integer(out, key_count, 8);
     for (int i = 0; i < key_count; i++) put_key(out, &keys[i]);
     long end = 0;
     for (planned_tensor *next = tensors; next < tensors + count; next++) {
         next->offset = (end + 31) / 32 * 32;
         end = next->offset + planned_bytes(next);
-        put_string(out, next->name), put_integer(out, next->shape.rank, 4);
+        put_string(out, next->name);
+        put_integer(out, next->shape.rank, 4);
         for (int i = next->shape.rank; i-- > 0;) put_integer(out, next->shape.sides[i], 8);
         put_integer(out, next->foreign_type ? next->foreign_type : codes[next->type], 4);
         put_integer(out, next->offset, 8);

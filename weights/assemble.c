@@ -128,8 +128,6 @@ static void put_channels_first(uint8_t *out, value_type type, const found_tensor
 }
 
 bool assembly_finish(assembly *self, failure *why) {
-    self->tower.rms_epsilon = NORM_EPSILON;
-    self->tower.block_epsilon = NORM_EPSILON;
     if (is_one_frame(&self->found[PATCH_ENTRY]) != (self->second_frame.stored != NULL))
         return fail(why, "this is another model: its patch weight is not of two frames; " FETCH_THE_TOWER);
     for (int i = 0; i < table_count(self->tower.depth); i++) {
@@ -142,7 +140,7 @@ bool assembly_finish(assembly *self, failure *why) {
         const bool is_split = i == PATCH_ENTRY && self->second_frame.stored;
         if (is_split || out->type == TYPE_Q8_0) out->type = TYPE_F32;
         out->data = self->copies[i] = malloc(values_bytes(out->type, (size_t)out->rows * out->columns));
-        if (!out->data) return fail(why, "out of memory");
+        if (!out->data) return fail_out_of_memory(why);
         if (is_split)
             join_frames(self->copies[i], found, &self->second_frame);
         else

@@ -23,6 +23,6 @@ bool assembly_add(assembly *self, const container *file, const char *path, failu
 // The name of a tensor that a tower of `depth` blocks still lacks, or NULL.
 const char *assembly_missing(const assembly *self, int depth);
 
-// Fills in self->tower, of which nothing may be missing.
+// Fills in the tensors of self->tower, of which nothing may be missing.
 bool assembly_finish(assembly *self, failure *why);
 void assembly_free(assembly *self);

@@ -37,17 +37,6 @@ bool stored_bytes_needed(uint64_t *out, const stored_tensor *stored);
 // A look at a safetensors header that is far quicker than parsing it: true if it certainly has no tensor of a tower.
 bool safetensors_lacks_tower(const uint8_t *file, size_t size);
 
-// The header of a safetensors file that is to be written. Its tensors' data follow in the order of adding.
-typedef struct {
-    cJSON *header, *metadata;
-    size_t data_bytes;
-} safetensors_layout;
-
-safetensors_layout safetensors_start(void);
-void safetensors_add(safetensors_layout *self, const char *name, const char *type_name, const tensor_shape *shape,
-                     size_t bytes);
-// Ends the layout. Returns all that precedes the data, padded to a multiple of `unit`, for the caller to free.
-char *safetensors_finish(size_t *size, safetensors_layout *self, size_t unit);
 // For F32, F16 and BF16.
 const char *safetensors_type_name(value_type type);
 

@@ -29,7 +29,9 @@ static uint64_t hash_chunk(const void *data, value_type type, size_t count, uint
 
 uint64_t fingerprint_of(const model *weights) {
     const table_entry *table = table_entries();
-    uint64_t sum = 0;
+    // The official epsilon adds nothing, so fingerprints that were stored before another was accepted still hold.
+    const float epsilon = weights->rms_epsilon;
+    uint64_t sum = epsilon == NORM_EPSILON ? 0 : XXH3_64bits(&epsilon, sizeof epsilon);
 #pragma omp parallel reduction(+ : sum)
     for (int i = 0; i < table_count(weights->depth); i++) {
         const tensor *values = table_tensor(weights, &table[i]);

@@ -1,4 +1,4 @@
-// A hash of the tower's values that does not depend on the file's layout or on the type that stores them.
+// A hash of the tower's values and epsilon that does not depend on the file's layout or on the type that stores them.
 #pragma once
 #include "kernels/model.h"
 

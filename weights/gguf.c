@@ -88,7 +88,10 @@ static cJSON *read_value(cursor *in, uint32_t kind, int nesting) {
     const uint32_t item_kind = read_kind(in);
     const uint64_t count = read_unsigned(in, 8);
     cJSON *array = cJSON_CreateArray();
-    if (count > MAX_KEPT_ITEMS && scalar_bytes[item_kind]) return take(in, count, scalar_bytes[item_kind]), array;
+    if (count > MAX_KEPT_ITEMS && scalar_bytes[item_kind]) {
+        take(in, count, scalar_bytes[item_kind]);
+        return array;
+    }
     for (uint64_t i = 0; i < count && !in->problem; i++) {
         cJSON *item = read_value(in, item_kind, nesting + 1);
         if (count > MAX_KEPT_ITEMS || !cJSON_AddItemToArray(array, item)) cJSON_Delete(item);
@@ -156,7 +159,7 @@ bool gguf_parse(container *self, const uint8_t *file, size_t size, failure *why)
     self->is_gguf = true;
     self->metadata = cJSON_CreateObject();
     self->tensors = calloc(tensors + 1, sizeof *self->tensors);
-    if (!self->metadata || !self->tensors) return fail(why, "out of memory");
+    if (!self->metadata || !self->tensors) return fail_out_of_memory(why);
     for (uint64_t i = 0; i < keys && !in.problem; i++) read_key(self->metadata, &in);
     while (self->count < tensors && !in.problem) read_tensor(&self->tensors[self->count++], &in);
     if (tensors) skip_padding(&in, file, self->metadata);

@@ -1,12 +1,11 @@
 // The header of a safetensors file: its length in 8 bytes, then a JSON object of tensors by name.
 #include "weights/container.h"
 
-#include "base/allocate.h"
-
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 }; // the format's own limit
+enum { LENGTH_BYTES = sizeof(uint64_t), MAX_HEADER_BYTES = 100000000 }; // the format's own limit
 
 const char *safetensors_type_name(value_type type) {
     static const char *const names[] = {[TYPE_F32] = "F32", [TYPE_F16] = "F16", [TYPE_BF16] = "BF16"};
@@ -54,7 +53,7 @@ static bool read_tensors(container *self, cJSON *header, failure *why) {
     if (cJSON_IsObject(cJSON_GetObjectItemCaseSensitive(header, "__metadata__")))
         self->metadata = cJSON_DetachItemFromObjectCaseSensitive(header, "__metadata__");
     self->tensors = calloc(cJSON_GetArraySize(header) + 1, sizeof *self->tensors);
-    if (!self->tensors) return fail(why, "out of memory");
+    if (!self->tensors) return fail_out_of_memory(why);
     for (const cJSON *item = header->child; item; item = item->next)
         if (strcmp(item->string, "__metadata__") != 0 && !read_tensor(&self->tensors[self->count++], item))
             return fail(why, "the header is damaged: %.100s has no valid type, shape or offsets; " DOWNLOAD_AGAIN,
@@ -79,31 +78,4 @@ bool safetensors_lacks_tower(const uint8_t *file, size_t size) {
     if (size < LENGTH_BYTES || header_length(file) > size - LENGTH_BYTES) return false;
     // Every prefix of the tower, "visual" or "vision", has these letters.
     return !memmem(file + LENGTH_BYTES, header_length(file), "vis", 3);
-}
-
-safetensors_layout safetensors_start(void) {
-    cJSON *header = allocated(cJSON_CreateObject());
-    return (safetensors_layout){header, cJSON_AddObjectToObject(header, "__metadata__"), 0};
-}
-
-void safetensors_add(safetensors_layout *self, const char *name, const char *type_name, const tensor_shape *shape,
-                     size_t bytes) {
-    cJSON *entry = cJSON_AddObjectToObject(self->header, name);
-    cJSON_AddStringToObject(entry, "dtype", type_name);
-    cJSON *sides = cJSON_AddArrayToObject(entry, "shape");
-    for (int i = 0; i < shape->rank; i++) cJSON_AddItemToArray(sides, cJSON_CreateNumber((double)shape->sides[i]));
-    const double range[] = {(double)self->data_bytes, (double)(self->data_bytes + bytes)};
-    cJSON_AddItemToObject(entry, "data_offsets", cJSON_CreateDoubleArray(range, 2));
-    self->data_bytes += bytes;
-}
-
-char *safetensors_finish(size_t *size, safetensors_layout *self, size_t unit) {
-    char *text = allocated(cJSON_PrintUnformatted(self->header));
-    cJSON_Delete(self->header);
-    *size = roundup(LENGTH_BYTES + strlen(text), unit);
-    const uint64_t length = *size - LENGTH_BYTES;
-    char *bytes = memset(allocate(*size), ' ', *size);
-    memcpy(mempcpy(bytes, &length, LENGTH_BYTES), text, strlen(text));
-    free(text);
-    return bytes;
 }

@@ -13,7 +13,7 @@ typedef enum { IN_CONFIG, IN_PROCESSOR, IN_DS4, IN_MMPROJ, SOURCES } source;
 
 typedef struct {
     const char *keys[SOURCES];
-    enum { NUMBER, BUDGET, TRUTH, TEXT, COLOUR, ABSENT, HARMLESS } kind;
+    enum { NUMBER, BUDGET, EPSILON, TRUTH, TEXT, COLOUR, ABSENT, HARMLESS } kind;
     float colour[3];
     double number;
     const char *text;
@@ -33,7 +33,7 @@ static const setting settings[] = {
     {{"spatial_merge_size", "merge_size", "spatial_merge_size", "vision.spatial_merge_size"}, NUMBER, .number = 2},
     {{"in_channels", NULL, "channel_count"},                                           NUMBER, .number = 3},
     {{"rms_norm_eps", NULL, "attention.layer_norm_rms_epsilon", "vision.attention.layer_norm_epsilon"},
-                                                                                       NUMBER, .number = NORM_EPSILON},
+                                                                                       EPSILON, .number = NORM_EPSILON},
     {{"swiglu_limit", NULL, "swiglu_limit", "vision.swiglu_limit"},                    NUMBER, .number = SWIGLU_LIMIT},
     {{[IN_MMPROJ] = "vision.swiglu_clamp"},                                            NUMBER, .number = SWIGLU_LIMIT},
     {{"hidden_act"},                                                                   TEXT, .text = "silu"},
@@ -66,7 +66,8 @@ enum { SETTINGS = sizeof settings / sizeof *settings };
 
 static cJSON *to_json(const setting *rule) {
     switch (rule->kind) {
-    case NUMBER: {
+    case NUMBER:
+    case EPSILON: {
         char shortest[32]; // 1e-05, not the float's 9.99999974737875e-06; and 10.0, as transformers wants a float
         snprintf(shortest, sizeof shortest, rule->number == SWIGLU_LIMIT ? "%.1f" : "%.7g", rule->number);
         return cJSON_CreateRaw(shortest);
@@ -113,8 +114,20 @@ static bool check(const setting *rule, const cJSON *value, failure *why) {
     return !value || agrees(rule, value) || refuse(rule, value, why);
 }
 
-// Another token budget is only noted, since options can replace it.
+static bool read_epsilon(float *epsilon, const cJSON *value, failure *why) {
+    const float number = (float)cJSON_GetNumberValue(value);
+    if (!(number >= 1e-12f && number <= 1))
+        return fail(why, "its %s is not a number from 1e-12 to 1; " UNIMPLEMENTED_REMEDY, value->string);
+    if (*epsilon > 0 && *epsilon != number)
+        return fail(why, "it sets %s to %g, and another file of these weights to %g; name the one file to use",
+                    value->string, number, *epsilon);
+    *epsilon = number;
+    return true;
+}
+
+// The epsilon is taken as it is. Another token budget is only noted, since options can replace it.
 static bool check_or_note(const setting *rule, const cJSON *value, stated_settings *stated, failure *why) {
+    if (rule->kind == EPSILON) return !value || read_epsilon(&stated->epsilon, value, why);
     if (rule->kind != BUDGET) return check(rule, value, why);
     if (cJSON_IsNumber(value) && !agrees(rule, value))
         snprintf(stated->other_budget, sizeof stated->other_budget, "%.60s to %.10g", value->string,

@@ -10,6 +10,7 @@
 // What the files may state as they please. Starts as zeros.
 typedef struct {
     int depth;
+    float epsilon; // of every RMSNorm
     bool stand_in;
     char other_budget[96]; // "KEY to VALUE", of a token budget that is not the default
 } stated_settings;

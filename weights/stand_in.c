@@ -8,7 +8,7 @@
 #include "base/staged_file.h"
 #include "base/vectorised.h"
 #include "weights/checkpoint.h"
-#include "weights/container.h"
+#include "weights/safetensors_layout.h"
 #include "weights/settings.h"
 
 #include <dirent.h>
@@ -105,7 +105,7 @@ static bool write_rows(const staged_file *file, long offset, int index, int firs
     const table_entry *entry = &table_entries()[index];
     const int rows = entry->rows - first_row < ROWS_A_WRITE ? entry->rows - first_row : ROWS_A_WRITE;
     uint8_t *bytes = malloc(bytes_of_rows(entry, rows));
-    if (!bytes) return fail(why, "out of memory");
+    if (!bytes) return fail_out_of_memory(why);
     for (int row = 0; row < rows; row++) {
         float values[MERGER_HIDDEN]; // the longest row
         draw_row(values, index, first_row + row, options);

@@ -14,6 +14,8 @@ void weights_close(weights *self);
 
 const model *weights_model(const weights *self);
 const char *weights_path(const weights *self);
+// The files that hold the tower's tensors; NULL past the last.
+const char *weights_file(const weights *self, int index);
 bool weights_are_stand_in(const weights *self);
 
 // For a run that leaves part of its token budget to the defaults: fails if the files state another.

@@ -50,7 +50,8 @@ static const char *value_of(const char *dictionary, const char *key) {
 
 static bool read_shape(tensor_shape *shape, const char *text) {
     if (*text++ != '(') return false;
-    for (char *end; text += strspn(text, ", L"), *text != ')'; text = end) {
+    text += strspn(text, " ");
+    for (char *end; *text != ')'; text = end + strspn(end, ", L")) {
         const long side = strtol(text, &end, 10);
         if (end == text || side < 0 || shape->rank == MAX_RANK) return false;
         shape->sides[shape->rank++] = side;

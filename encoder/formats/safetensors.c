@@ -2,6 +2,7 @@
 #include "base/allocate.h"
 #include "encoder/formats/array.h"
 #include "encoder/formats/format.h"
+#include "weights/safetensors_layout.h"
 
 // A header is padded to a multiple of this. A matrix's, which names no path, always fits in one.
 enum { HEADER_UNIT = 1024 };
