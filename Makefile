@@ -16,15 +16,15 @@ endif
 
 PACKAGES = libcjson libjpeg zlib libxxhash stb sqlite3
 # These are loaded on first use, and the build goes without any that is missing.
-OPTIONAL_PACKAGES = libwebp libtiff-4 libheif libarchive
+OPTIONAL_PACKAGES = libwebp libtiff-4 libheif libarchive libpng libjxl libopenjp2
 WARNINGS ?= -Wall -Wextra
 # No contraction: the resize and the stand-in weights must give the same bytes on every machine.
 # Nothing reads the float exception flags, and keeping them would stop loops with comparisons from vectorising.
 HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping-math $(WARNINGS) \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) openblas))
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) openblas; pkg-config --silence-errors --cflags libopenjp2))
 LIBRARIES = -fopenmp $(shell pkg-config --libs $(PACKAGES)) -lm -ldl
 
-SOURCES = $(wildcard encoder/*.c encoder/*/*.c encoder/*/*/*.c weights/*.c base/*.c kernels/cpu/*.c)
+SOURCES = $(wildcard encoder/*.c encoder/*/*.c encoder/*/*/*.c weights/*.c base/*.c kernels/cpu/*.c kernels/cpu/*/*.c)
 TESTS = $(wildcard tests/test_*.c)
 
 ifeq ($(NVCC),)
@@ -33,7 +33,9 @@ else
 CUDA_ROOT := $(abspath $(dir $(realpath $(NVCC)))..)
 SOURCES += $(wildcard kernels/cuda/*.cu kernels/cuda/hopper/*.cu)
 TESTS += $(wildcard tests/test_*.cu)
-LIBRARIES += -L$(CUDA_ROOT)/lib64 -Wl,-rpath,$(CUDA_ROOT)/lib64 -lcudart_static -lstdc++ -lrt
+# NVIDIA's installer has lib64, conda has lib, and both may have targets/.
+CUDA_LIBRARY_FOLDER := $(dir $(firstword $(wildcard $(addprefix $(CUDA_ROOT)/,$(addsuffix /libcudart_static.a,lib64 lib targets/*/lib)))))
+LIBRARIES += $(if $(CUDA_LIBRARY_FOLDER),-L$(CUDA_LIBRARY_FOLDER) -Xlinker -rpath=$(CUDA_LIBRARY_FOLDER)) -lcudart_static -lstdc++ -lrt
 CUDA_FLAGS = -std=c++20 -I. $(addprefix -Xcompiler=,$(WARNINGS)) -Xptxas=-warn-spills \
 	$(if $(filter -Werror,$(WARNINGS)),-Werror=all-warnings)
 # Machine code runs on its own generation: sm_80's on sm_86 and sm_89 too. Any other card compiles the PTX when it first
@@ -61,7 +63,8 @@ all: $(BUILD)/glmvis
 $(BUILD)/found: FORCE
 	@pkg-config --exists $(PACKAGES) openblas || { echo 'Packages are missing: scripts/setup.sh installs them.'; exit 1; }
 	@mkdir -p $(@D)
-	@echo $(NVCC) $$(for name in $(OPTIONAL_PACKAGES); do pkg-config --exists $$name && echo $$name; done) >$@.new
+	@echo $(NVCC) $$(for name in $(OPTIONAL_PACKAGES); do pkg-config --exists $$name && echo $$name; done) \
+		$$($(CC) -E -include gif_lib.h -xc /dev/null >/dev/null 2>&1 && echo giflib) >$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 $(BUILD)/%.c.o: %.c $(BUILD)/found

@@ -3,14 +3,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-bool(fail_as)(failure *why, failure_kind kind, const char *format, ...) {
+static void set(failure *why, failure_kind kind, const char *format, va_list arguments) {
     failure next;
     next.kind = kind;
+    vsnprintf(next.text, sizeof next.text, format, arguments);
+    *why = next;
+}
+
+bool(fail)(failure *why, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(next.text, sizeof next.text, format, arguments);
+    set(why, FAILURE_UNSTATED, format, arguments);
     va_end(arguments);
-    *why = next;
+    return false;
+}
+
+bool(fail_as)(failure *why, failure_kind kind, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    set(why, kind, format, arguments);
+    va_end(arguments);
     return false;
 }
 

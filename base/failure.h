@@ -21,7 +21,7 @@ typedef struct {
 
 // Sets the text and returns false, so that a caller can write `return fail(why, ...)`.
 // The arguments may include why->text, to put a file's name before a cause.
-#define fail(why, ...) fail_as(why, FAILURE_UNSTATED, __VA_ARGS__)
+bool fail(failure *why, const char *format, ...) __attribute__((format(printf, 2, 3)));
 bool fail_as(failure *why, failure_kind kind, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
 #define fail_out_of_memory(why) fail_as(why, FAILURE_MEMORY, "out of memory")
@@ -30,6 +30,7 @@ bool fail_as(failure *why, failure_kind kind, const char *format, ...) __attribu
 bool failure_classify(failure *why, failure_kind kind);
 
 #ifdef __clang_analyzer__ // it cannot see into another file that the result is always false
+#define fail(...) (fail(__VA_ARGS__) && false)
 #define fail_as(...) (fail_as(__VA_ARGS__) && false)
 #define failure_classify(...) (failure_classify(__VA_ARGS__) && false)
 #endif

@@ -14,6 +14,9 @@ typedef enum {
     KERNELS_PORTABLE,        // cuBLAS and the kernels for sm_80, on any card
 } kernel_choice;
 
+// The most tokens in one batch, and so in one image: rows and their offsets stay within 32 bits.
+enum { MAX_BATCH_TOKENS = 120000 };
+
 // An image's rows are its patches: by cell in raster order, then in raster order within the cell.
 typedef struct packed_image {
     canvas pixels;
@@ -99,6 +102,7 @@ struct backend {
     precision arithmetic;
     int batch_tokens;            // a batch of this many tokens keeps it busy
     const device_memory *memory; // NULL for the CPU
+    bool is_guest;               // set before `load` if other code in the process may use the card
 };
 
 backend *cpu_open(precision arithmetic, int threads, failure *why);

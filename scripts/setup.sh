@@ -6,14 +6,14 @@ set -euo pipefail
 packages=(
     gcc libc6-dev make pkgconf curl ca-certificates
     libopenblas-dev libcjson-dev libxxhash-dev libsqlite3-dev zlib1g-dev libcurl4-openssl-dev libssl-dev
-    libjpeg-dev libstb-dev libwebp-dev libtiff-dev libheif-dev libarchive-dev
+    libjpeg-dev libpng-dev libgif-dev libopenjp2-7-dev libstb-dev libwebp-dev libtiff-dev libheif-dev libarchive-dev
 )
 # Later releases of libheif keep their HEIC and AVIF codecs in packages of their own.
-where_offered=(libheif-plugin-libde265 libheif-plugin-dav1d)
+heif_plugins=(libheif-plugin-libde265 libheif-plugin-dav1d)
 
 for purpose; do
     case $purpose in
-    test) packages+=(ffmpeg jq parallel mandoc) ;;
+    test) packages+=(ffmpeg poppler-utils jq parallel mandoc) ;;
     fuzz) packages+=(clang libclang-rt-dev libomp-dev) ;;
     lint) packages+=(git clang-format clang-tidy libomp-dev shellcheck python3-venv) ;;
     *) echo "usage: $0 [test] [fuzz] [lint]" >&2 && exit 2 ;;
@@ -37,7 +37,10 @@ installed() { [[ $(dpkg-query -W -f '${db:Status-Status} ' "$1" 2>/dev/null) =~ 
 find_missing() {
     missing=()
     for name in "${packages[@]}"; do installed "$name" || missing+=("$name"); done
-    installed libheif1 && [[ $(dpkg-query -W -f '${Depends} ${Recommends} ${Suggests}' libheif1) != *plugin* ]] && return
+    local where_offered=(libjxl-dev)
+    if ! installed libheif1 || [[ $(dpkg-query -W -f '${Depends} ${Recommends} ${Suggests}' libheif1) == *plugin* ]]; then
+        where_offered+=("${heif_plugins[@]}")
+    fi
     for name in "${where_offered[@]}"; do
         if ! installed "$name" && [[ $(apt-cache show "$name" 2>/dev/null) ]]; then missing+=("$name"); fi
     done

@@ -63,6 +63,7 @@ tower *tower_open(const tower_options *options, failure *why) {
         fail_out_of_memory(why);
         return NULL;
     }
+    device->is_guest = options->is_guest;
     self->device = device;
     self->options = *options;
     pthread_mutex_init(&self->activations, NULL);

@@ -11,7 +11,8 @@ typedef struct {
     int device_index;
     precision arithmetic;
     kernel_choice kernels;
-    int threads; // of the CPU back end; 0 for default_threads()
+    int threads;   // of the CPU back end; 0 for default_threads()
+    bool is_guest; // in another program's process
 } tower_options;
 
 // Where the forward pass stops. Up to STAGE_BLOCK a row is a patch; after it, a token.
@@ -27,9 +28,6 @@ int stage_columns(stage stop);
 // The shape of a canvas's result. The caller then gives it `values` of embedding_bytes().
 embedding embedding_of(const canvas *pixels, stage stop, output_form form);
 size_t embedding_bytes(const embedding *result);
-
-// The most tokens in one batch, and so in one image: rows and their offsets stay within 32 bits.
-enum { MAX_BATCH_TOKENS = 120000 };
 
 typedef struct tower tower;
 typedef struct tower_job tower_job;

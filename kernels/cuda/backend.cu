@@ -20,6 +20,7 @@ struct cuda_backend : backend {
     int device;
     queue compute = {};
     cudaStream_t upload = nullptr, download = nullptr;
+    bool is_hopper = false;
     std::unique_ptr<tower_steps> steps;
 
     ~cuda_backend() {
@@ -201,7 +202,12 @@ const backend_operations OPERATIONS = {
     .load =
         [](backend *base, const model *weights, failure *why) {
             cuda_backend &card = *static_cast<cuda_backend *>(base);
-            return attempt(card.device, why, [&] { card.steps->load(*weights); });
+            return attempt(card.device, why, [&] {
+                // While a graph is captured, the host program's own cudaDeviceSynchronize would fail.
+                if (!card.is_hopper && !card.is_guest)
+                    card.steps = replay_when_repeated(card.compute, std::move(card.steps));
+                card.steps->load(*weights);
+            });
         },
     .close =
         [](backend *base) {
@@ -264,6 +270,7 @@ const backend_operations OPERATIONS = {
         },
     .stamp_ms =
         [](lane *work, int index) {
+            const device_scope scope(own(work).card.device);
             float ms = NAN;
             cudaEventElapsedTime(&ms, own(work).stamps[index - 1].handle, own(work).stamps[index].handle);
             return double(ms);
@@ -313,16 +320,16 @@ backend *cuda_open(int device, precision arithmetic, kernel_choice kernels, bool
         auto card = std::make_unique<cuda_backend>();
         // Enough that the last wave of tiles costs little, and with 32-bit activations still within an 8 GB card.
         constexpr int BATCH_TOKENS = 8192;
-        static_cast<backend &>(*card) = {&OPERATIONS, "cuda", "", arithmetic, BATCH_TOKENS, &CUDA_MEMORY};
+        static_cast<backend &>(*card) = {&OPERATIONS, "cuda", "", arithmetic, BATCH_TOKENS, &CUDA_MEMORY, false};
         std::snprintf(card->name, sizeof card->name, "%.255s", properties.name);
         card->device = device;
         card->compute = {nullptr, properties.multiProcessorCount, can_start_early()};
         for (cudaStream_t *stream : {&card->compute.stream, &card->upload, &card->download})
             check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
         const bool may_bound_scores = kernels != KERNELS_GENERAL_SOFTMAX;
+        card->is_hopper = hopper;
         card->steps = hopper ? make_hopper_steps(card->compute, may_bound_scores)
-                             : replay_when_repeated(card->compute,
-                                                    make_portable_steps(card->compute, arithmetic, may_bound_scores));
+                             : make_portable_steps(card->compute, arithmetic, may_bound_scores);
         opened = card.release();
     });
     return opened;

@@ -20,10 +20,12 @@ device_scope::device_scope(int device) : previous(nullptr) {
     static const auto get_context = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
     if (get_context) get_context(&previous);
     status = cudaSetDevice(device);
+    cudaThreadExchangeStreamCaptureMode(&other_mode);
 }
 
 device_scope::~device_scope() {
     static const auto set_context = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+    cudaThreadExchangeStreamCaptureMode(&other_mode);
     if (set_context) set_context(previous);
 }
 

@@ -33,6 +33,8 @@ class device_scope {
 
   private:
     struct CUctx_st *previous;
+    // A capture in the host program would otherwise make allocations and waits on any thread fail.
+    cudaStreamCaptureMode other_mode = cudaStreamCaptureModeRelaxed;
 };
 
 // Runs `body` on a card, and turns what it throws into a failure.
