@@ -93,10 +93,10 @@ inline double error_of(const floats &found, const floats &expected) {
 
 // The plain formulas, in doubles.
 
-inline floats plain_rms_norm(floats values, const float *gain) {
+inline floats plain_rms_norm(floats values, const float *gain, double epsilon) {
     double squares = 0;
     for (double value : values) squares += value * value;
-    const double rms = std::sqrt(squares / values.size() + NORM_EPSILON);
+    const double rms = std::sqrt(squares / values.size() + epsilon);
     for (size_t i = 0; i < values.size(); i++) values[i] = float(values[i] / rms * gain[i]);
     return values;
 }
@@ -106,8 +106,8 @@ inline float plain_swiglu(double gate, double up) {
     return float(gate / (1 + std::exp(-gate)) * std::fmax(-10, std::fmin(up, 10)));
 }
 
-inline floats plain_head(const float *sums, const float *gain, const row_place &place) {
-    const floats normed = plain_rms_norm({sums, sums + HEAD_WIDTH}, gain);
+inline floats plain_head(const float *sums, const float *gain, double epsilon, const row_place &place) {
+    const floats normed = plain_rms_norm({sums, sums + HEAD_WIDTH}, gain, epsilon);
     floats turned(HEAD_WIDTH);
     for (int i = 0; i < 32; i++) {
         const double angle = float(i < 16 ? place.y : place.x) * (1 / float(std::pow(10000., i % 16 / 16.)));

@@ -8,9 +8,12 @@
 #include <string.h>
 
 static const tower_options CPU = {.device = DEVICE_CPU, .arithmetic = PRECISION_EXACT, .kernels = KERNELS_FASTEST};
+static const tower_options FASTEST_IN_HALVES = {.device = DEVICE_CUDA, .arithmetic = PRECISION_HALF};
+static const tower_options PORTABLE_IN_HALVES = {
+    .device = DEVICE_CUDA, .arithmetic = PRECISION_HALF, .kernels = KERNELS_PORTABLE};
 static const stage OUTPUT = {STAGE_OUTPUT, 0};
 static const output_form PLAIN = {0};
-static const double BOUND = 1.5e-5;
+static const double BOUND = 1.5e-5, HALF_BOUND = 3e-3;
 enum { DEPTH = 2 };
 
 static size_t count_of(const embedding *result) { return (size_t)result->rows * result->columns; }
@@ -81,6 +84,16 @@ TEST_ON_GPU(exact_with_scores_in_the_hundreds, PRECISION_EXACT) {
     check_against_cpu(options, "gains of 6", stand_in(6), BOUND);
 }
 
+// Both are large enough to count, so a norm that took the other, or the usual one, would be far off.
+TEST_ON_GPU(each_norm_takes_its_own_epsilon, PRECISION_EXACT) {
+    model *weights = stand_in(DEFAULT_QK_GAIN);
+    weights->block_epsilon = 1;
+    weights->rms_epsilon = 0.25f;
+    check_against_cpu(options, "exact", weights, BOUND);
+    check_against_cpu(&FASTEST_IN_HALVES, "16 bits", weights, HALF_BOUND);
+    check_against_cpu(&PORTABLE_IN_HALVES, "16 bits, portable", weights, HALF_BOUND);
+}
+
 // Scaled by a factor that fills the low bits.
 static model *with_matrices_in(value_type type) {
     model *weights = stand_in(DEFAULT_QK_GAIN);
@@ -132,5 +145,5 @@ static void check_redo(const tower_options *options) {
 
 TEST_ON_GPU(only_images_that_overflow_are_redone, PRECISION_HALF) {
     check_redo(options);
-    check_redo(&(tower_options){.device = DEVICE_CUDA, .arithmetic = PRECISION_HALF, .kernels = KERNELS_PORTABLE});
+    check_redo(&PORTABLE_IN_HALVES);
 }

@@ -23,7 +23,10 @@ enum class scores {
 std::vector<packed_image> pack_images(const std::vector<int> &sizes) {
     std::vector<packed_image> images;
     int rows = 0;
-    for (const int size : sizes) images.push_back({{}, rows, size}), rows += size;
+    for (const int size : sizes) {
+        images.push_back({{}, rows, size});
+        rows += size;
+    }
     return images;
 }
 
@@ -40,8 +43,14 @@ floats make_qkv(const std::vector<packed_image> &images, int rows, scores kind) 
                 // The last of a head, so that a large score is rounded only once.
                 float &q = row[qkv_column(head, PART_Q) + HEAD_WIDTH - 1],
                       &k = row[qkv_column(head, PART_K) + HEAD_WIDTH - 1];
-                if (kind == scores::at_the_bound) q = i % 2 ? 8 : -8, k = 9;
-                if (kind == scores::rising) q *= 20, k = 30.f * i / image.rows;
+                if (kind == scores::at_the_bound) {
+                    q = i % 2 ? 8 : -8;
+                    k = 9;
+                }
+                if (kind == scores::rising) {
+                    q *= 20;
+                    k = 30.f * i / image.rows;
+                }
             }
             if (image.rows == POISONED) std::fill_n(row, QKV_WIDTH, NAN);
         }
@@ -208,7 +217,8 @@ TEST(cubic_exp2_keeps_its_bounds) {
     double worst = 0, squares = 0;
     for (size_t i = 2; i < powers.size(); i++) {
         const double error = powers[i] / std::exp2(double(i % 2 ? -exponents[i / 2] : exponents[i / 2])) - 1;
-        worst = std::max(worst, std::abs(error)), squares += error * error;
+        worst = std::max(worst, std::abs(error));
+        squares += error * error;
     }
     const double typical = std::sqrt(squares / (powers.size() - 2));
     CHECK(worst < 0.0051 && typical < 0.0019, "errors of up to %g, and %g typically", worst, typical);
@@ -234,12 +244,14 @@ TEST(portable_attention_in_parts) {
 
 TEST(hopper_attention_with_any_scores) {
     NEED_HOPPER();
-    check_hopper(scores::ordinary, false), check_hopper(scores::rising, false);
+    check_hopper(scores::ordinary, false);
+    check_hopper(scores::rising, false);
 }
 
 TEST(hopper_attention_with_bounded_scores) {
     NEED_HOPPER();
-    check_hopper(scores::ordinary, true), check_hopper(scores::at_the_bound, true);
+    check_hopper(scores::ordinary, true);
+    check_hopper(scores::at_the_bound, true);
 }
 
 TEST(hopper_attention_with_late_rows) {

@@ -44,14 +44,16 @@ floats plain_hidden(const floats &in, const affine &gate, const affine &up) {
     return hidden;
 }
 
-floats plain_qkv(const floats &x, const block_weights &block, const row_place &place) {
-    const floats sums = plain_product(plain_rms_norm(x, widen(block.attention_norm).data()), block.qkv);
+floats plain_qkv(const floats &x, const model &source, const row_place &place) {
+    const block_weights &block = source.blocks[0];
+    const floats normed = plain_rms_norm(x, widen(block.attention_norm).data(), source.block_epsilon);
+    const floats sums = plain_product(normed, block.qkv);
     floats gains[] = {widen(block.q_norm), widen(block.k_norm)}, qkv;
     for (float &gain : gains[PART_Q]) gain *= float(M_LOG2E / 8);
     for (int i = 0; i < 3 * HEADS; i++) {
         const float *head = &sums[i % 3 * WIDTH + i / 3 * HEAD_WIDTH];
-        const floats made =
-            i % 3 == PART_V ? floats(head, head + HEAD_WIDTH) : plain_head(head, gains[i % 3].data(), place);
+        const floats made = i % 3 == PART_V ? floats(head, head + HEAD_WIDTH)
+                                            : plain_head(head, gains[i % 3].data(), source.rms_epsilon, place);
         qkv.insert(qkv.end(), made.begin(), made.end());
     }
     return qkv;
@@ -115,22 +117,24 @@ void check_block_chain(const model &source, const device_weights<half> &weights,
     const device_array<half> patches(noise(padded * PATCH_VALUES)), input(padded * WIDTH), hidden(padded * HIDDEN),
         qkv(rows * QKV_WIDTH);
     const device_array<float> x(rows * WIDTH), squares(rows * split_norm::STRIPS), applied(rows), latest(rows);
-    const split_norm norm = {input.data, squares.data, applied.data, latest.data, rows, places.data};
+    const split_norm norm = {input.data, squares.data,         applied.data, latest.data,
+                             rows,       source.block_epsilon, places.data};
     const auto embedded = [&](int r) { return plain_product(patches.row(r, PATCH_VALUES), source.patch); };
 
     product_chain chain(test_queue());
     chain.begin(rows);
-    chain.add(x.data, patches.data, weights.patch, rows, add_to_residual{norm, true}, w.mlp_norm);
+    chain.add(x.data, patches.data, weights.patch, rows, add_to_residual{norm, true}, w.mlp_norm.gain);
     chain.add(hidden.data, input.data, w.gate_up, rows, gate_hidden{norm});
-    chain.add(x.data, hidden.data, w.down, rows, add_to_residual{norm, false}, w.attention_norm);
-    chain.add(qkv.data, input.data, w.qkv, rows, rotate_heads{norm, false}, w.qk_gain);
+    chain.add(x.data, hidden.data, w.down, rows, add_to_residual{norm, false}, w.attention_norm.gain);
+    chain.add(qkv.data, input.data, w.qkv, rows, rotate_heads{norm, false, w.qk_norm.epsilon}, w.qk_norm.gain);
     chain.launch();
 
-    CHECK_ROWS(hidden, HIDDEN,
-               plain_hidden(plain_rms_norm(embedded(r), widen(block.mlp_norm).data()), block.gate, block.up),
-               HALF_BOUND);
+    const auto normed = [&](int r) {
+        return plain_rms_norm(embedded(r), widen(block.mlp_norm).data(), source.block_epsilon);
+    };
+    CHECK_ROWS(hidden, HIDDEN, plain_hidden(normed(r), block.gate, block.up), HALF_BOUND);
     CHECK_ROWS(x, WIDTH, plain_product(hidden.row(r, HIDDEN), block.down, embedded(r)), SUM_BOUND);
-    CHECK_ROWS(qkv, QKV_WIDTH, plain_qkv(x.row(r, WIDTH), block, place[r]), HALF_BOUND);
+    CHECK_ROWS(qkv, QKV_WIDTH, plain_qkv(x.row(r, WIDTH), source, place[r]), HALF_BOUND);
 }
 
 void check_merger_chain(const model &source, const device_weights<half> &weights, int rows) {
@@ -194,11 +198,15 @@ TEST(cublas_folds_the_downsampling_into_the_projection) {
 
 TEST(hopper_products_with_each_epilogue) {
     NEED_HOPPER();
-    const model &source = *test_weights(1, 1.3);
+    model source = *test_weights(1, 1.3);
+    source.block_epsilon = 0.5f; // large enough to count
+    source.rms_epsilon = 0.125f;
     device_weights<half> weights;
     weights.load(source, row_layout::wgmma);
-    for (const int rows : ROW_COUNTS)
-        check_block_chain(source, weights, rows), check_merger_chain(source, weights, rows);
+    for (const int rows : ROW_COUNTS) {
+        check_block_chain(source, weights, rows);
+        check_merger_chain(source, weights, rows);
+    }
 }
 
 TEST(hopper_folds_the_downsampling_into_the_projection) {

@@ -11,6 +11,7 @@ extern "C" {
 namespace {
 
 constexpr int ROWS = 36;
+constexpr float EPSILON = 3e-4f; // not the model's, which a kernel might assume
 
 // One rounding to T, after a few steps in float32.
 template <class T> constexpr double BOUND = (IS_SPLIT<T> ? ROUNDING<float> : ROUNDING<T>)+16 * ROUNDING<float>;
@@ -96,11 +97,11 @@ template <class T> void check_rms_norm() {
     const floats gain = noise(WIDTH, 0.3f, 1);
     const device_array<float> x(values), gains(gain);
     const device_rows<T> out(ROWS, WIDTH), cells(ROWS / CELL_PATCHES, OUT_WIDTH);
-    rms_norm(test_queue(), out.view(), x.data, gains.data, ROWS);
-    rms_norm_cells(test_queue(), cells.view(), x.data, gains.data, ROWS / CELL_PATCHES);
+    rms_norm(test_queue(), out.view(), x.data, {gains.data, EPSILON}, ROWS);
+    rms_norm_cells(test_queue(), cells.view(), x.data, {gains.data, EPSILON}, ROWS / CELL_PATCHES);
     floats cell;
     for (int r = 0; r < ROWS; r++) {
-        const floats expected = plain_rms_norm(x.row(r, WIDTH), gain.data());
+        const floats expected = plain_rms_norm(x.row(r, WIDTH), gain.data(), EPSILON);
         CHECK_ROW(out, r, expected);
         cell.insert(cell.end(), expected.begin(), expected.end());
         if (cell.size() < OUT_WIDTH) continue;
@@ -121,7 +122,7 @@ template <class T> void check_layer_norm() {
         double mean = 0;
         for (double value : values) mean += value / values.size();
         for (float &value : values) value = float(value - mean);
-        values = plain_rms_norm(values, gain.data());
+        values = plain_rms_norm(values, gain.data(), NORM_EPSILON);
         for (int i = 0; i < OUT_WIDTH; i++) {
             const double normed = values[i] + bias[i];
             values[i] = float(normed / 2 * (1 + std::erf(normed / std::sqrt(2.))));
@@ -137,18 +138,19 @@ template <class T> void check_rotation() {
     const device_array<float> gains(gain);
     const device_array<row_place> places(place);
     const device_array<half> qkv(ROWS * 2 * QKV_WIDTH);
+    const norm_weights norm = {gains.data, 0.5f}; // large enough to count
     const split_qkv in_parts = {qkv.data, {0x1p-10f, 0x1p-9f, 0x1p-8f}};
     if constexpr (IS_SPLIT<T>) {
-        rotate_qkv(test_queue(), in_parts, sums.view(), gains.data, places.data, ROWS);
+        rotate_qkv(test_queue(), in_parts, sums.view(), norm, places.data, ROWS);
     } else {
         check(cudaMemcpy(qkv.data, sums.stored.data, ROWS * QKV_WIDTH * sizeof(half), cudaMemcpyDeviceToDevice));
-        rotate_qkv(test_queue(), half_qkv{qkv.data, false}, gains.data, places.data, ROWS);
+        rotate_qkv(test_queue(), half_qkv{qkv.data, false}, norm, places.data, ROWS);
     }
     for (int r = 0; r < ROWS; r++) {
         floats expected = sums.row(r), found = qkv.row(IS_SPLIT<T> ? 2 * r : r, QKV_WIDTH);
         for (int i = 0; i < 2 * HEADS; i++) {
             float *head = &expected[qkv_column(i / 2, i % 2)];
-            std::ranges::copy(plain_head(head, &gain[i % 2 * HEAD_WIDTH], place[r]), head);
+            std::ranges::copy(plain_head(head, &gain[i % 2 * HEAD_WIDTH], norm.epsilon, place[r]), head);
         }
         if (IS_SPLIT<T>) {
             const floats lows = qkv.row(2 * r + 1, QKV_WIDTH);

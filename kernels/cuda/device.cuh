@@ -165,8 +165,10 @@ DEVICE float at_least(float x, float limit) {
     return x;
 }
 
-DEVICE float inverse_rms(float sum_of_squares, int count) {
-    return rsqrtf(fmaf(sum_of_squares, 1.f / count, NORM_EPSILON));
+// `count` is a power of two, so this rounds as fmaf(sum_of_squares, 1 / count, epsilon) would. That form takes more
+// registers than Hopper's largest tile has.
+DEVICE float inverse_rms(float sum_of_squares, int count, float epsilon) {
+    return rsqrtf(fmaf(epsilon, count, sum_of_squares) * (1.f / count));
 }
 
 DEVICE float clamped_swiglu(float gate, float up) {

@@ -11,18 +11,18 @@ __host__ __device__ constexpr int gate_column(int hidden) { return hidden / GATE
 template <class Rows> void cut_patches(const queue &on, Rows patches, row_place *places, const device_batch &batch);
 
 // out [rows, WIDTH] = x / rms(x) * gain
-template <class Rows> void rms_norm(const queue &on, Rows out, const float *x, const float *gain, int rows);
+template <class Rows> void rms_norm(const queue &on, Rows out, const float *x, norm_weights norm, int rows);
 
 // The same, as out [cells, OUT_WIDTH]: a cell's four rows become one.
-template <class Rows> void rms_norm_cells(const queue &on, Rows out, const float *x, const float *gain, int cells);
+template <class Rows> void rms_norm_cells(const queue &on, Rows out, const float *x, norm_weights norm, int cells);
 
 // out [rows, OUT_WIDTH] = gelu(layer_norm(y) * gain + bias)
 template <class Rows>
 void layer_norm_gelu(const queue &on, Rows out, const float *y, const float *gain, const float *bias, int rows);
 
-// Norms each head of q and k, multiplies it by gain [2, HEAD_WIDTH] and rotates it: in place, or from the sums
-void rotate_qkv(const queue &on, half_qkv qkv, const float *gain, const row_place *places, int rows);
-void rotate_qkv(const queue &on, split_qkv qkv, split_sums sums, const float *gain, const row_place *places, int rows);
+// Norms each head of q and k, with gains [2, HEAD_WIDTH], and rotates it: in place, or from the sums
+void rotate_qkv(const queue &on, half_qkv qkv, norm_weights norm, const row_place *places, int rows);
+void rotate_qkv(const queue &on, split_qkv qkv, split_sums sums, norm_weights norm, const row_place *places, int rows);
 
 // out [rows, width] = clamped_swiglu(sums [rows, 2 * width]), where width is HIDDEN or MERGER_HIDDEN
 template <class Rows, class Sums> void swiglu(const queue &on, Rows out, Sums sums, int rows);

@@ -18,7 +18,7 @@ __global__ void layer_norm_gelu_kernel(Rows out, const float *y, const float *ga
     const float mean = block_sum(sum) / OUT_WIDTH;
 #pragma unroll
     for (int i = 0; i < 8; i++) values[i] -= mean;
-    const float scale = inverse_rms(block_sum(values.sum_of_squares()), OUT_WIDTH);
+    const float scale = inverse_rms(block_sum(values.sum_of_squares()), OUT_WIDTH, NORM_EPSILON);
 #pragma unroll
     for (int i = 0; i < 8; i++) {
         const float normed = fmaf(values[i] * scale, gains[i], biases[i]);

@@ -78,6 +78,12 @@ struct split_sums {
     }
 };
 
+// What an RMSNorm needs: out = x / sqrt(mean(x^2) + epsilon) * gain
+struct norm_weights {
+    float *gain;
+    float epsilon;
+};
+
 // Attention's input.
 
 struct half_qkv {

@@ -54,9 +54,9 @@ template <class T> class portable_steps final : public tower_steps {
         rms_norm(on, narrow_rows, x, w.attention_norm, rows);
         const auto sums = products.sums(scratch, narrow_rows, w.qkv, rows);
         if constexpr (IS_SPLIT<T>)
-            rotate_qkv(on, qkv_of(w), sums, w.qk_gain, places, rows);
+            rotate_qkv(on, qkv_of(w), sums, w.qk_norm, places, rows);
         else
-            rotate_qkv(on, qkv_of(w), w.qk_gain, places, rows);
+            rotate_qkv(on, qkv_of(w), w.qk_norm, places, rows);
     }
 
     void attend(int block) override { portable_attention(on, narrow_rows, qkv_of(weights.blocks[block]), batch); }

@@ -29,8 +29,9 @@ struct rotation {
     }
 
     // `gain` points at the gain of low[0].
-    DEVICE void norm_and_rotate(run<8> &low, run<8> &high, const float *gain) const {
-        const float scale = inverse_rms(lanes_sum<4>(low.sum_of_squares() + high.sum_of_squares()), HEAD_WIDTH);
+    DEVICE void norm_and_rotate(run<8> &low, run<8> &high, const float *gain, float epsilon) const {
+        const float squares = lanes_sum<4>(low.sum_of_squares() + high.sum_of_squares());
+        const float scale = inverse_rms(squares, HEAD_WIDTH, epsilon);
         low *= run<8>::load(gain);
         high *= run<8>::load(gain + HEAD_WIDTH / 2);
 #pragma unroll

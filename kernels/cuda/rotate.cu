@@ -20,14 +20,14 @@ struct head_share {
         values[part][1] = sums.load(row, column(part, 1));
     }
 
-    DEVICE void rotate(const rotation &turn, const float *gain) {
-        turn.norm_and_rotate(values[PART_Q][0], values[PART_Q][1], gain + pair);
-        turn.norm_and_rotate(values[PART_K][0], values[PART_K][1], gain + HEAD_WIDTH + pair);
+    DEVICE void rotate(const rotation &turn, norm_weights norm) {
+        turn.norm_and_rotate(values[PART_Q][0], values[PART_Q][1], norm.gain + pair, norm.epsilon);
+        turn.norm_and_rotate(values[PART_K][0], values[PART_K][1], norm.gain + HEAD_WIDTH + pair, norm.epsilon);
     }
 };
 
 // In place, so v is left alone unless it must become BF16.
-__global__ void rotate_halves_kernel(half_qkv qkv, const float *gain, const row_place *places) {
+__global__ void rotate_halves_kernel(half_qkv qkv, norm_weights norm, const row_place *places) {
     head_share own;
     const half_sums sums = {qkv.values, QKV_WIDTH};
     follow_previous_kernel();
@@ -37,7 +37,7 @@ __global__ void rotate_halves_kernel(half_qkv qkv, const float *gain, const row_
     own.load(sums, PART_Q);
     own.load(sums, PART_K);
     if (dither >= 0) own.load(sums, PART_V);
-    own.rotate(rotation::of<false>(place.y, place.x), gain);
+    own.rotate(rotation::of<false>(place.y, place.x), norm);
 #pragma unroll
     for (int side = 0; side < 2; side++) {
         half *row = qkv.values + size_t(own.row) * QKV_WIDTH;
@@ -47,14 +47,14 @@ __global__ void rotate_halves_kernel(half_qkv qkv, const float *gain, const row_
     }
 }
 
-__global__ void rotate_parts_kernel(split_qkv qkv, split_sums sums, const float *gain, const row_place *places) {
+__global__ void rotate_parts_kernel(split_qkv qkv, split_sums sums, norm_weights norm, const row_place *places) {
     head_share own;
     follow_previous_kernel();
 
     const row_place place = places[own.row];
 #pragma unroll
     for (int part = 0; part < 3; part++) own.load(sums, part);
-    own.rotate(rotation::of<true>(place.y, place.x), gain);
+    own.rotate(rotation::of<true>(place.y, place.x), norm);
 #pragma unroll
     for (int part = 0; part < 3; part++)
 #pragma unroll
@@ -68,10 +68,10 @@ __global__ void rotate_parts_kernel(split_qkv qkv, split_sums sums, const float 
 
 } // namespace
 
-void rotate_qkv(const queue &on, half_qkv qkv, const float *gain, const row_place *places, int rows) {
-    launch<rotate_halves_kernel>(on, {rows / ROWS, ROWS * ROW_THREADS}, qkv, gain, places);
+void rotate_qkv(const queue &on, half_qkv qkv, norm_weights norm, const row_place *places, int rows) {
+    launch<rotate_halves_kernel>(on, {rows / ROWS, ROWS * ROW_THREADS}, qkv, norm, places);
 }
 
-void rotate_qkv(const queue &on, split_qkv qkv, split_sums sums, const float *gain, const row_place *places, int rows) {
-    launch<rotate_parts_kernel>(on, {rows / ROWS, ROWS * ROW_THREADS}, qkv, sums, gain, places);
+void rotate_qkv(const queue &on, split_qkv qkv, split_sums sums, norm_weights norm, const row_place *places, int rows) {
+    launch<rotate_parts_kernel>(on, {rows / ROWS, ROWS * ROW_THREADS}, qkv, sums, norm, places);
 }

@@ -68,6 +68,11 @@ template <class T> struct placement {
         values.insert(values.end(), from.begin(), from.end());
     }
 
+    void add_norm(norm_weights &to, const std::vector<float> &gain, float epsilon) {
+        add_vector(to.gain, gain);
+        to.epsilon = epsilon;
+    }
+
     struct part {
         affine source;
         row_role role = row_role::plain;
@@ -90,15 +95,16 @@ template <class T> struct placement {
         add_vector(to.bias, bias);
     }
 
-    void add_block(device_block<T> &to, const block_weights &from) {
+    void add_block(device_block<T> &to, const model &source, int index) {
+        const block_weights &from = source.blocks[index];
         to.scores_are_bounded = has_bounded_scores(&from);
         const std::vector<float> k_gain = widen(from.k_norm);
         std::vector<float> gain = widen(from.q_norm);
         for (float &value : gain) value = scaled_q_gain(value);
         gain.insert(gain.end(), k_gain.begin(), k_gain.end());
-        add_vector(to.qk_gain, gain);
-        add_vector(to.attention_norm, widen(from.attention_norm));
-        add_vector(to.mlp_norm, widen(from.mlp_norm));
+        add_norm(to.qk_norm, gain, source.rms_epsilon);
+        add_norm(to.attention_norm, widen(from.attention_norm), source.block_epsilon);
+        add_norm(to.mlp_norm, widen(from.mlp_norm), source.block_epsilon);
         add_linear(to.qkv, {{from.qkv, row_role::qkv}});
         add_linear(to.projection, {{from.projection}});
         add_linear(to.gate_up, {{from.gate, row_role::gate}, {from.up, row_role::up}});
@@ -139,8 +145,8 @@ template <class T> void device_weights<T>::load(const model &source, row_layout 
     layout = wanted;
     depth = source.depth;
     all.add_linear(patch, {{source.patch}});
-    for (int i = 0; i < depth; i++) all.add_block(blocks[i], source.blocks[i]);
-    all.add_vector(final_norm, widen(source.final_norm));
+    for (int i = 0; i < depth; i++) all.add_block(blocks[i], source, i);
+    all.add_norm(final_norm, widen(source.final_norm), source.rms_epsilon);
     all.add_linear(downsample, {{source.downsample}}, true);
     all.add_linear(merger_projection, {{{source.merger_projection, {}}}});
     all.add_vector(merger_gain, widen(source.merger_norm.weight));

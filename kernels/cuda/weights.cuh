@@ -11,8 +11,8 @@ template <class T> struct device_linear {
 };
 
 template <class T> struct device_block {
-    float *attention_norm, *mlp_norm;
-    float *qk_gain;          // [2, HEAD_WIDTH]. q's includes log2(e) / 8, so that scores come out in units of log2
+    norm_weights attention_norm, mlp_norm;
+    norm_weights qk_norm;    // gains [2, HEAD_WIDTH]. q's include log2(e) / 8, so that scores come out in units of log2
     bool scores_are_bounded; // by SCORE_BOUND, whatever the input
     float qkv_units[3];      // of split weights only; see split_qkv
     device_linear<T> qkv, projection, gate_up, down;
@@ -35,7 +35,7 @@ template <class T> struct device_weights {
     int depth;
     device_linear<T> patch;
     device_block<T> blocks[MAX_DEPTH];
-    float *final_norm;
+    norm_weights final_norm;
     device_linear<T> downsample; // its inputs are a cell's four rows, one after another
     device_linear<T> merger_projection, merger_gate_up, merger_down;
     float *merger_gain, *merger_bias;

@@ -22,6 +22,7 @@ struct split_norm {
     float *squares;          // [STRIPS, pitch]
     float *applied, *latest; // [rows]: two values of 1 / rms(x)
     int pitch;
+    float epsilon;
     const row_place *places;
 
     // What turns sums over `input` into sums over the normed row.
@@ -30,7 +31,7 @@ struct split_norm {
         float sum = 0;
 #pragma unroll
         for (int s = 0; s < STRIPS; s++) sum += __ldcg(squares + s * pitch + row);
-        const float inverse = inverse_rms(sum, WIDTH);
+        const float inverse = inverse_rms(sum, WIDTH, epsilon);
         if (first_tile) latest[row] = inverse;
         return inverse * fast_reciprocal(before);
     }
@@ -78,6 +79,7 @@ struct rotate_heads {
     static constexpr int STRIP_BYTES = STRIP * sizeof(half);
     split_norm norm;
     bool bounded; // this block's scores are; see softmax.cuh
+    float head_epsilon;
 
     struct row_values {
         float factor;
@@ -103,7 +105,8 @@ struct rotate_heads {
                 run<8> &low = own.sums[r][2 * s], &high = own.sums[r][2 * s + 1];
                 own.add_bias(low, 2 * s, factor);
                 own.add_bias(high, 2 * s + 1, factor);
-                if (part != PART_V) turn.norm_and_rotate(low, high, own.gain + part * HEAD_WIDTH + own.offset(0));
+                if (part != PART_V)
+                    turn.norm_and_rotate(low, high, own.gain + part * HEAD_WIDTH + own.offset(0), head_epsilon);
                 narrowed[s][0] = part == PART_V ? narrow_v(low, dither) : low.to_halves();
                 narrowed[s][1] = part == PART_V ? narrow_v(high, dither) : high.to_halves();
             }

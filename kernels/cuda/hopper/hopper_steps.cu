@@ -11,6 +11,7 @@ class hopper_steps final : public tower_steps {
 
     void load(const model &source) override {
         weights.load(source, row_layout::wgmma);
+        norm.epsilon = source.block_epsilon;
         const auto multiply = [&](float *sums, const half *in, const device_linear<half> &linear, int count) {
             products.begin(OUT_WIDTH);
             products.add(sums, in, linear, count, write_tokens{});
@@ -51,7 +52,8 @@ class hopper_steps final : public tower_steps {
 
     void project_qkv(int block) override {
         const device_block<half> &w = weights.blocks[block];
-        products.add(qkv, norm.input, w.qkv, rows, rotate_heads{norm, is_bounded(block)}, w.qk_gain);
+        const rotate_heads epilogue = {norm, is_bounded(block), w.qk_norm.epsilon};
+        products.add(qkv, norm.input, w.qkv, rows, epilogue, w.qk_norm.gain);
     }
 
     void attend(int block) override {
@@ -62,7 +64,7 @@ class hopper_steps final : public tower_steps {
 
     void project_and_add(int block) override {
         const device_block<half> &w = weights.blocks[block];
-        products.add(x, attended, w.projection, rows, add_to_residual{norm, false}, w.mlp_norm);
+        products.add(x, attended, w.projection, rows, add_to_residual{norm, false}, w.mlp_norm.gain);
     }
 
     void gated_mlp(int block) override {
@@ -94,8 +96,8 @@ class hopper_steps final : public tower_steps {
     }
 
     void add_before_block(int block, const half *in, const device_linear<half> &linear) {
-        const float *gain = block == weights.depth ? weights.final_norm : weights.blocks[block].attention_norm;
-        products.add(x, in, linear, rows, add_to_residual{norm, block == 0}, gain);
+        const norm_weights &next = block == weights.depth ? weights.final_norm : weights.blocks[block].attention_norm;
+        products.add(x, in, linear, rows, add_to_residual{norm, block == 0}, next.gain);
     }
 
     const queue on;

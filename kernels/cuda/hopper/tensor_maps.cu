@@ -6,16 +6,10 @@
 
 namespace {
 
-// Looked up through the runtime, so that the program starts where there is no driver.
-auto find_encoder() {
-    void *function;
-    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault));
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-}
-
 // Every dimension after the first steps by one row.
 CUtensorMap encode(const half *base, std::initializer_list<cuuint64_t> sizes, int box_rows, int box_columns) {
-    static const auto encoder = find_encoder();
+    static const auto encoder = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+    if (!encoder) check(cudaErrorCallRequiresNewerDriver);
     const cuuint64_t row_bytes = *sizes.begin() * sizeof(half), strides[] = {row_bytes, row_bytes};
     const cuuint32_t box[] = {cuuint32_t(box_columns), cuuint32_t(box_rows), 1}, steps[] = {1, 1, 1};
     CUtensorMap map;
