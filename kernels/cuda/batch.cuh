@@ -5,6 +5,8 @@
 #include <compare>
 #include <vector>
 
+constexpr int MAX_BATCH_ROWS = int(MAX_BATCH_TOKENS) * CELL_PATCHES;
+
 // A row of qkv is [HEADS, 3, HEAD_WIDTH], so that every tile of 192 columns has the same work.
 constexpr int QKV_WIDTH = 3 * WIDTH;
 enum qkv_part { PART_Q, PART_K, PART_V };

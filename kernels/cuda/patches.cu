@@ -18,10 +18,11 @@ DEVICE float normalise(uint8_t sample, int channel) {
 template <class Rows>
 __global__ void __launch_bounds__(THREADS, 4) cut_patches_kernel(Rows patches, row_place *places, device_batch batch) {
     const int row = blockIdx.x * CELL_PATCHES, thread = threadIdx.x;
+    follow_previous_kernel(); // the table may have been copied on this stream just before
+
     const device_image image = batch.images[batch.image_of(row)];
     const int index = row - image.first_row, cell = index / CELL_PATCHES, cells_across = image.width / CELL;
     const int top = cell / cells_across * 2, left = cell % cells_across * 2; // in patches
-    follow_previous_kernel();
 
     if (thread < CELL_PATCHES) places[row + thread] = {top + thread / 2, left + thread % 2, index + thread, image.rows};
     if (thread >= PATCH_VALUES / 8) return;

@@ -6,6 +6,8 @@
 #include "kernels/cuda/cubic_exp2.cuh"
 #include "kernels/cuda/score_bound.h"
 
+static_assert(MAX_BATCH_ROWS <= 1 << 19, "SCORE_BOUND allows for no more keys");
+
 __host__ __device__ constexpr bool takes_bounded_softmax(bool scores_are_bounded, int image_rows) {
     return scores_are_bounded && image_rows >= LEAST_BOUNDED_ROWS;
 }

@@ -1,4 +1,4 @@
-// For sharing a card with the rest of the process, such as PyTorch.
+// Streams and copies that leave the default stream to the rest of the process, such as PyTorch.
 #pragma once
 #include "kernels/cuda/runtime.cuh"
 
@@ -20,15 +20,3 @@ template <class T> void copy_and_wait(cudaStream_t stream, T *to, const T *from,
     check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, stream));
     check(cudaStreamSynchronize(stream));
 }
-
-// By default, a thread that allocates or waits while another captures a graph fails, and ruins that capture too. While
-// this lives, the present thread does neither.
-class ignore_other_captures {
-  public:
-    ignore_other_captures() { cudaThreadExchangeStreamCaptureMode(&mode); }
-    ignore_other_captures(const ignore_other_captures &) = delete;
-    ~ignore_other_captures() { cudaThreadExchangeStreamCaptureMode(&mode); }
-
-  private:
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-};

@@ -86,8 +86,8 @@ template <class T> void upload_matrices(const std::vector<matrix_upload<T>> &mat
     char *slots = staging.reserve<char>(COPIERS * SLOTS * SLOT_BYTES);
     std::atomic<size_t> taken = 0;
     const auto copy = [&](int copier) {
-        check(cudaSetDevice(device));
-        const ignore_other_captures relaxed;
+        const device_scope scope(device);
+        check(scope.status);
         const private_stream stream;
         const queue on = {stream.handle, 0, false};
         event read[SLOTS];

@@ -76,7 +76,6 @@ void product_chain::begin(int batch_patches) {
 
 void product_chain::add(void *out, const half *in, const device_linear<half> &linear, int next_rows,
                         any_epilogue epilogue, const float *gain) {
-    require(next_rows <= MAX_CHAIN_ROWS, "a chain has more rows than counters");
     if (products.size() == MAX_PRODUCTS || next_rows != rows) launch();
     rows = next_rows;
     products.push_back({out, in, linear, epilogue, gain});

@@ -57,7 +57,7 @@ struct chain_counters {
 };
 
 // A tile that only keeps its cluster in step lies past the last row, and counts its two subtiles there.
-constexpr int MAX_CHAIN_ROWS = (chain_counters::SUBTILES - 2) * MMA_ROWS;
+static_assert(ceil_div(MAX_BATCH_ROWS, MMA_ROWS) + 2 <= chain_counters::SUBTILES);
 
 class product_chain {
   public:
