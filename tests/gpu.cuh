@@ -1,12 +1,18 @@
-// Support for the tests of single GPU kernels.
+// Support for the tests of the GPU's kernels.
 #pragma once
 #include "kernels/cuda/batch.cuh"
 #include "kernels/cuda/operands.cuh"
 #include "tests/check.h"
 
+#include <atomic>
 #include <cmath>
 #include <cuda_bf16.h>
 #include <vector>
+
+using std::atomic_bool; // before C++23, <stdatomic.h> does not declare it
+extern "C" {
+#include "tests/towers.h"
+}
 
 using floats = std::vector<float>;
 

@@ -4,9 +4,6 @@
 #include "kernels/cuda/hopper/chain.cuh"
 #include "kernels/cuda/probe.cuh"
 #include "tests/gpu.cuh"
-extern "C" {
-#include "tests/towers.h"
-}
 
 namespace {
 
