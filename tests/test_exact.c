@@ -84,7 +84,8 @@ TEST_ON_GPU(exact_with_scores_in_the_hundreds, PRECISION_EXACT) {
     check_against_cpu(options, "gains of 6", stand_in(6), BOUND);
 }
 
-// Both are large enough to count, so a norm that took the other, or the usual one, would be far off.
+// A wrong epsilon in a block moves the output by over 0.03. In the final norm it is about 1e-4, as the merger norms
+// again, so only the exact run shows that; the paths share that kernel and its weights.
 TEST_ON_GPU(each_norm_takes_its_own_epsilon, PRECISION_EXACT) {
     model *weights = stand_in(DEFAULT_QK_GAIN);
     weights->block_epsilon = 1;
