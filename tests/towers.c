@@ -2,7 +2,6 @@
 #include "tests/towers.h"
 
 #include "weights/checkpoint.h"
-#include "weights/stand_in.h"
 #include "weights/weights.h"
 
 #include <math.h>
@@ -33,22 +32,25 @@ static void *keep(void *thing, void (*dispose)(void *), const char *why) {
 
 void *test_memory(size_t bytes) { return keep(calloc(1, bytes), free, "out of memory"); }
 
-const model *test_weights(int depth, double qk_gain) {
+static bool same_stand_in(const stand_in_options *a, const stand_in_options *b) {
+    return a->seed == b->seed && a->depth == b->depth && a->qk_gain == b->qk_gain &&
+           a->small_activations == b->small_activations;
+}
+
+const model *test_stand_in(const stand_in_options *options) {
     static struct {
         stand_in_options options;
         weights *opened;
     } made[MAX_STAND_INS];
     int i = 0;
-    while (i < MAX_STAND_INS && made[i].opened &&
-           (made[i].options.depth != depth || made[i].options.qk_gain != qk_gain))
-        i++;
+    while (i < MAX_STAND_INS && made[i].opened && !same_stand_in(&made[i].options, options)) i++;
     require(i < MAX_STAND_INS, "the tests use too many kinds of weights");
     if (made[i].opened) return weights_model(made[i].opened);
 
     failure why;
     file_path folder = path_in(getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir, "glmvis-test-XXXXXX");
     require(mkdtemp(folder.text), "cannot make a temporary folder");
-    made[i].options = (stand_in_options){.depth = depth, .qk_gain = qk_gain};
+    made[i].options = *options;
     if (stand_in_write(folder.text, &made[i].options, &why)) made[i].opened = weights_open(folder.text, &why);
     // The mapping outlives the names, so that even a crash leaves nothing behind.
     remove(path_in(folder.text, "model.safetensors").text);
@@ -56,6 +58,10 @@ const model *test_weights(int depth, double qk_gain) {
     remove(folder.text);
     require(made[i].opened, why.text);
     return weights_model(made[i].opened);
+}
+
+const model *test_weights(int depth, double qk_gain) {
+    return test_stand_in(&(stand_in_options){.depth = depth, .qk_gain = qk_gain});
 }
 
 float *test_widen(tensor *from) {

@@ -2,8 +2,11 @@
 #pragma once
 #include "encoder/core/tower.h"
 #include "tests/check.h"
+#include "weights/stand_in.h"
 
-// Stand-in weights of seed 0, written on first use and kept until the program ends.
+// Stand-in weights, written on first use and kept until the program ends.
+const model *test_stand_in(const stand_in_options *options);
+// The usual kind, of seed 0.
 const model *test_weights(int depth, double qk_gain);
 
 // For changing weights. All that these make is kept until the test ends.
