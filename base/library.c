@@ -1,6 +1,7 @@
 #include "base/library.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 
 bool library_load(const char *file, const char *names, void *pointers, failure *why) {
@@ -12,4 +13,20 @@ bool library_load(const char *file, const char *names, void *pointers, failure *
         memcpy(slot, &address, sizeof address);
     }
     return true;
+}
+
+bool library_require(optional_library *library, failure *why) {
+    if (!library->file)
+        return fail(why, "%s needs the package %s; install it and build glmvis again from clean", library->purpose,
+                    library->package);
+
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&loading);
+    if (!library->loaded) {
+        library->loaded = library_load(library->file, library->names, library->pointers, why);
+        if (library->loaded && library->start) library->start();
+    }
+    const bool loaded = library->loaded;
+    pthread_mutex_unlock(&loading);
+    return loaded || fail(why, "for %s, install the package %s (%s)", library->purpose, library->package, why->text);
 }

@@ -1,11 +1,12 @@
 // The decoders, on the files that scripts/make_image_fixtures.py saved and on damaged copies of them.
 #include "base/allocate.h"
+#include "base/library.h"
 #include "base/mapping.h"
-#include "encoder/media/image/optional.h"
 #include "encoder/media/image/picture.h"
 #include "tests/check.h"
 
 #include <endian.h>
+#include <math.h>
 #include <stb/stb_image_write.h>
 #include <string.h>
 #include <zlib.h>
@@ -22,7 +23,7 @@ typedef struct {
     bool loaded;
     failure why;
     int width, height;
-    uint8_t pixels[3 * 64 * 64];
+    uint8_t pixels[3 * 100 * 100];
     size_t size;
 } outcome;
 
@@ -35,7 +36,8 @@ static outcome load(const uint8_t *bytes, size_t size, const image_options *opti
     result.loaded = image_load(&out, &plan, copy, size, options, &result.why);
     free(copy);
     if (!result.loaded) return result;
-    result.width = plan.width, result.height = plan.height;
+    result.width = plan.width;
+    result.height = plan.height;
     const size_t line = (size_t)3 * plan.width;
     for (size_t y = 0; y < (size_t)plan.height && result.size + line <= sizeof result.pixels; y++, result.size += line)
         memcpy(result.pixels + result.size, out.frames[0] + y * 3 * out.width, line);
@@ -48,8 +50,9 @@ static mapping open_fixture(const char *name) {
     snprintf(path, sizeof path, "tests/images/%s", name);
     mapping file;
     failure why;
-    if (!mapping_open(&file, path, &why)) printf("  %s: %s\n", path, why.text), exit(1);
-    return file;
+    if (mapping_open(&file, path, &why)) return file;
+    printf("  %s: %s\n", path, why.text);
+    exit(1);
 }
 
 static outcome load_fixture(const char *name, const image_options *options) {
@@ -100,34 +103,104 @@ static void check_pixels(const fixture *in) {
     CHECK(difference <= strtod(in->rest + strlen(text), NULL), "%s is %.1f levels from %s", in->name, difference, text);
 }
 
-// Every cut is refused, but for those that no reader can see: in the second JPEG of an MPO, or in the last number of a
-// text.
+static bool same_pixels(const outcome *a, const outcome *b) {
+    return a->width == b->width && a->height == b->height && !memcmp(a->pixels, b->pixels, a->size);
+}
+
+// A cut is refused unless it spares every pixel. No reader can see one in the last number of a text, or miss an
+// orientation that lay beyond it. Each try of a format that ffmpeg decodes starts a process, so those get fewer.
 static void check_cuts(const fixture *in) {
     const outcome whole = load(in->file.bytes, in->file.size, &as_is);
-    const size_t spare = strstr(in->name, ".mpo") ? in->file.size / 2 : strncmp(in->name, "text.", 5) == 0 ? 4 : 0;
-    for (size_t size = 0; whole.loaded && size + spare < in->file.size; size++) {
+    const size_t spare = strncmp(in->name, "text.", 5) == 0 ? 4 : 0;
+    const bool is_slow = strstr(in->name, ".tga") || strstr(in->name, ".psd");
+    for (size_t size = 0; whole.loaded && size + spare < in->file.size; size += is_slow ? in->file.size / 7 : 1) {
         const outcome cut = load(in->file.bytes, size, &as_is);
-        CHECK(!cut.loaded, "%s passes with %zu of its %zu bytes", in->name, size, in->file.size);
+        const bool lost_orientation = strstr(in->name, ".webp") && cut.width == whole.height;
+        CHECK(!cut.loaded || same_pixels(&cut, &whole) || lost_orientation, "%s passes with %zu of its %zu bytes",
+              in->name, size, in->file.size);
     }
+}
+
+// Nothing tells where these end: those with a broken end, and two formats.
+static void check_joins(const fixture *in) {
+    if (!load(in->file.bytes, in->file.size, &as_is).loaded) return;
+    CHECK(!image_is_joined(in->file.bytes, in->file.size), "%s passes for two images", in->name);
+    if (strstr(in->name, "-end") || strstr(in->name, "cut-") ||
+        has_extension(in->name, (const char *[]){"tga", "psd", NULL}))
+        return;
+    uint8_t *twice = allocate(2 * in->file.size);
+    memcpy(mempcpy(twice, in->file.bytes, in->file.size), in->file.bytes, in->file.size);
+    const bool is_joined = image_is_joined(twice, 2 * in->file.size);
+    free(twice);
+    CHECK(is_joined, "%s, twice, passes for one image", in->name);
 }
 
 static void check_format(const char *name, const char *const *extensions) {
     SKIP_UNLESS(strstr(image_formats(), name), "the format's library is not installed");
     for_each_fixture(extensions, check_pixels);
     for_each_fixture(extensions, check_cuts);
+    for_each_fixture(extensions, check_joins);
+}
+
+static void check_format_with_ffmpeg(const char *name, const char *const *extensions) {
+    const outcome found = load_fixture("rgb.tga", &as_is);
+    SKIP_UNLESS(found.loaded || !strstr(found.why.text, "install the package"), "ffmpeg is not installed");
+    check_format(name, extensions);
 }
 
 #define EXTENSIONS(...) ((const char *[]){__VA_ARGS__, NULL})
 
 TEST(jpeg_variants_and_cuts) { check_format("JPEG", EXTENSIONS("jpg", "mpo")); }
 TEST(png_variants_and_cuts) { check_format("PNG", EXTENSIONS("png")); }
-TEST(bmp_variants_and_cuts) { check_format("BMP", EXTENSIONS("bmp")); }
+TEST(bmp_variants_and_cuts) { check_format_with_ffmpeg("BMP", EXTENSIONS("bmp")); }
 TEST(gif_variants_and_cuts) { check_format("GIF", EXTENSIONS("gif")); }
 TEST(pnm_variants_and_cuts) { check_format("PNM", EXTENSIONS("ppm", "pgm", "pbm")); }
 TEST(webp_variants_and_cuts) { check_format("WebP", EXTENSIONS("webp")); }
 TEST(tiff_variants_and_cuts) { check_format("TIFF", EXTENSIONS("tif")); }
 TEST(heic_variants_and_cuts) { check_format("HEIC", EXTENSIONS("heic")); }
 TEST(avif_variants_and_cuts) { check_format("AVIF", EXTENSIONS("avif")); }
+TEST(jpeg_xl_variants_and_cuts) { check_format("JPEG XL", EXTENSIONS("jxl")); }
+TEST(jpeg_2000_variants_and_cuts) { check_format("JPEG 2000", EXTENSIONS("jp2", "j2k")); }
+TEST(ico_variants_and_cuts) { check_format("ICO", EXTENSIONS("ico")); }
+TEST(tga_variants_and_cuts) { check_format_with_ffmpeg("TGA", EXTENSIONS("tga")); }
+TEST(psd_variants_and_cuts) { check_format_with_ffmpeg("PSD", EXTENSIONS("psd")); }
+
+TEST(an_animation_that_is_cut_after_its_first_frame_is_refused) {
+    const char *names[] = {"animated.png", "animated.gif", "animated.webp", "animated.jxl"};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        mapping file = open_fixture(names[i]);
+        const outcome cut = load(file.bytes, file.size - 30, &as_is);
+        mapping_close(&file);
+        CHECK(!cut.loaded, "%s passes", names[i]);
+    }
+}
+
+// Each holds 100 x + 7 y, plus an offset.
+TEST(levels_say_what_is_black_and_white) {
+    enum { GREATEST = 100 * 36 + 7 * 22 };
+    const struct {
+        const char *name;
+        levels_choice levels;
+        double black, white;
+    } cases[] = {
+        {"12-bit.png", {.kind = LEVELS_STRETCH}, 0, GREATEST},
+        {"12-bit.pgm", {LEVELS_RANGE, {1000, 2000}}, 1000, 2000},
+        {"12-bit-stated.png", {LEVELS_RANGE, {0, 900}}, 0, 900},
+        {"signed.tif", {LEVELS_RANGE, {-24, 976}}, 1000, 2000},
+        {"unbounded.tif", {.kind = LEVELS_STRETCH}, 0, GREATEST},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        if (strstr(cases[i].name, ".tif") && !strstr(image_formats(), "TIFF")) continue;
+        const outcome found = load_fixture(cases[i].name, &(image_options){0, 8000, .levels = cases[i].levels});
+        CHECK(found.loaded, "%s: %s", cases[i].name, found.why.text);
+        for (int y = 0; y < found.height; y++)
+            for (int x = 0; x < found.width; x++) {
+                const double share = (100 * x + 7 * y - cases[i].black) / (cases[i].white - cases[i].black);
+                const int level = found.pixels[3 * (y * found.width + x)];
+                CHECK(level == rint(255 * fmin(fmax(share, 0), 1)), "%s has %d at %d, %d", cases[i].name, level, x, y);
+            }
+    }
+}
 
 static void append(void *file, void *bytes, int size) { fwrite(bytes, 1, size, file); }
 
@@ -143,7 +216,7 @@ static outcome load_png(const uint8_t *pixels, int width, int channels, const im
 }
 
 TEST(the_background_shows_what_is_drawn) {
-    const image_options red = {0, 8000, BACKGROUND_COLOUR, {200, 0, 10}};
+    const image_options red = {0, 8000, BACKGROUND_COLOUR, .colour = {200, 0, 10}};
     const struct {
         uint8_t in[8], channels, out[6];
         const image_options *options;
@@ -161,13 +234,15 @@ TEST(the_background_shows_what_is_drawn) {
     }
 }
 
-TEST(a_flipped_bit_anywhere_in_a_png_is_refused) {
+TEST(a_flipped_bit_anywhere_in_a_png_is_refused_or_changes_nothing) {
     mapping file = open_fixture("palette-alpha.png");
     uint8_t *copy = memcpy(allocate(file.size), file.bytes, file.size);
+    const outcome whole = load(file.bytes, file.size, &as_is);
     size_t passed = 0;
     for (size_t bit = 0; bit < 8 * file.size; bit++) {
         copy[bit / 8] ^= 1 << bit % 8;
-        passed += load(copy, file.size, &as_is).loaded;
+        const outcome flipped = load(copy, file.size, &as_is);
+        passed += flipped.loaded && !same_pixels(&flipped, &whole);
         copy[bit / 8] ^= 1 << bit % 8;
     }
     free(copy);
@@ -175,7 +250,7 @@ TEST(a_flipped_bit_anywhere_in_a_png_is_refused) {
     CHECK(passed == 0, "%zu flips pass", passed);
 }
 
-TEST(a_png_cannot_inflate_past_its_header) {
+TEST(a_png_has_no_more_pixels_than_its_header_says) {
     enum { INFLATED = 64 << 20 };
     static uint8_t file[1 << 20] = "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1\10\0\0\0\0\x3a\x7e\x9b\x55....IDAT";
     uint8_t *data = file + 41, *zeros = allocate(INFLATED);
@@ -186,7 +261,7 @@ TEST(a_png_cannot_inflate_past_its_header) {
     memcpy(data + size, &(uint32_t){htobe32(crc32(0, data - 4, size + 4))}, 4);
     memcpy(data + size + 4, (uint8_t[]){0, 0, 0, 0, 'I', 'E', 'N', 'D', 0xae, 0x42, 0x60, 0x82}, 12);
     const outcome found = load(file, 41 + size + 16, &as_is);
-    CHECK(!found.loaded && strstr(found.why.text, "far more data"), "%s", found.why.text);
+    CHECK(found.loaded && found.width == 1 && found.height == 1, "%s", found.why.text);
 }
 
 TEST(the_header_alone_decides_on_size_and_kind) {
@@ -218,10 +293,10 @@ TEST(every_orientation_holds_across_bands) {
         const bool swaps = orientation >= 5;
         const int width = swaps ? H : W, height = swaps ? W : H;
         failure why;
-        painter *brush =
+        painter *out =
             allocated(painter_open(&(layout){width, height, width, height, width, height}, orientation, &why));
-        picture_paint(brush, &(picture){stored[0], W, W, H, 1}, &as_is);
-        uint8_t *frame = painter_close(brush);
+        picture_paint(out, &(picture){stored[0], W, W, H, 1}, &as_is);
+        uint8_t *frame = painter_close(out);
         int wrong = 0;
         for (int i = 0; i < W * H; i++) {
             const int x = i % W, y = i / W, left = W - 1 - x, up = H - 1 - y;
@@ -235,9 +310,9 @@ TEST(every_orientation_holds_across_bands) {
 
 static uint8_t *paint_rgb(const uint8_t *pixels, int width, int height, const layout *sizes, int orientation) {
     failure why;
-    painter *brush = allocated(painter_open(sizes, orientation, &why));
-    picture_paint(brush, &(picture){pixels, (size_t)3 * width, width, height, 3}, &as_is);
-    return painter_close(brush);
+    painter *out = allocated(painter_open(sizes, orientation, &why));
+    picture_paint(out, &(picture){pixels, (size_t)3 * width, width, height, 3}, &as_is);
+    return painter_close(out);
 }
 
 // Each pass of the resize rounds, so their order and direction show in the bytes.
@@ -255,7 +330,9 @@ TEST(resizing_before_turning_equals_turning_first) {
         uint8_t *expected = paint_rgb(upright, sides[0], sides[1], &resized, UPRIGHT);
         uint8_t *found = paint_rgb(stored, sides[swaps], sides[!swaps], &resized, orientation);
         const bool same = !memcmp(found, expected, (size_t)3 * resized.canvas_width * resized.canvas_height);
-        free(upright), free(expected), free(found);
+        free(upright);
+        free(expected);
+        free(found);
         CHECK(same, "orientation %d, %d x %d to %d x %d", orientation, sides[0], sides[1], sides[2], sides[3]);
     }
 }
@@ -263,7 +340,7 @@ TEST(resizing_before_turning_equals_turning_first) {
 TEST(a_missing_library_names_its_package) {
     failure why;
     optional_library absent = {"WebP", "libwebp-dev", "libglmvis-absent.so", .names = ""};
-    CHECK(!optional_load(&absent, &why) && strstr(why.text, "install the package libwebp-dev"), "%s", why.text);
+    CHECK(!library_require(&absent, &why) && strstr(why.text, "install the package libwebp-dev"), "%s", why.text);
     absent.file = NULL;
-    CHECK(!optional_load(&absent, &why) && strstr(why.text, "libwebp-dev and build"), "%s", why.text);
+    CHECK(!library_require(&absent, &why) && strstr(why.text, "libwebp-dev; install it and build"), "%s", why.text);
 }

@@ -34,7 +34,7 @@ bool pixels_inspect(image_plan *plan, const pixel_frames *pixels, const image_op
     layout sizes;
     if (!choose_layout(&sizes, pixels, options, why)) return false;
     *plan = (image_plan){sizes.width, sizes.height, sizes.canvas_width, sizes.canvas_height,
-                         painter_bytes(&sizes, UPRIGHT)};
+                         .peak_bytes = painter_bytes(&sizes, UPRIGHT)};
     return true;
 }
 

@@ -16,7 +16,6 @@ bool tar_has_extension(const char *name) {
 #if __has_include(<archive.h>)
 #include <archive.h>
 #include <archive_entry.h>
-#include <pthread.h>
 #include <sys/param.h>
 
 // clang-format off
@@ -27,7 +26,8 @@ bool tar_has_extension(const char *name) {
 // clang-format on
 
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
-static failure load_failure;
+static optional_library library = {"reading tar files", "libarchive-dev", "libarchive.so.13", FUNCTIONS(LIBRARY_NAME),
+                                   .pointers = &api};
 
 enum {
     // Members are read in large blocks. A walk over the headers alone takes small ones, and seeks.
@@ -111,8 +111,6 @@ static tar_step check_end(tar *self, failure *why) {
     return why->text[0] ? TAR_DAMAGED : TAR_END;
 }
 
-static void load(void) { library_load("libarchive.so.13", FUNCTIONS(LIBRARY_NAME), &api, &load_failure); }
-
 static bool open_file(tar *self, const char *path, failure *why) {
     self->file = unpacker_open(path, why);
     if (!self->file) return false;
@@ -124,12 +122,7 @@ static bool open_file(tar *self, const char *path, failure *why) {
 }
 
 tar *tar_open(const char *path, failure *why) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    if (load_failure.text[0]) {
-        fail(why, "reading tar files needs libarchive; install the package libarchive-dev (%s)", load_failure.text);
-        return NULL;
-    }
+    if (!library_require(&library, why)) return NULL;
     tar *self = allocate(sizeof *self);
     if (open_file(self, path, why)) return self;
     tar_close(self);
@@ -179,7 +172,7 @@ bool tar_is_broken(const tar *self) { return self->broken; }
 
 tar *tar_open(const char *path, failure *why) {
     (void)path;
-    fail(why, "this glmvis was built without libarchive; install the package libarchive-dev and rebuild");
+    library_require(&(optional_library){"reading tar files", .package = "libarchive-dev"}, why);
     return NULL;
 }
 

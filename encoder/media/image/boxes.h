@@ -1,8 +1,15 @@
-// The boxes of HEIC and AVIF files, for the little that libheif does not tell.
+// The boxes of MP4 and its kin; above all those of HEIC and AVIF, for the little that libheif does not tell.
 #pragma once
 #include "encoder/media/image/span.h"
 
-// Whether a box of data or metadata runs past the end of the file.
+// What follows the first of some boxes, and the content of the first that has this type. Empty if there is none.
+span box_next(span box);
+span box_content(span boxes, const char *type);
+
+// What follows a file's boxes: the first thing that is no box, or is of the type with which the file starts.
+span boxes_after_end(span file);
+
+// Whether an image, or the boxes that describe the images, run past the end of the file.
 bool boxes_are_cut(span file);
 
 // Whether a coded image has zeros where its codec allows none, as an unfinished download leaves them.
@@ -17,3 +24,6 @@ bool boxes_crop_spares_alpha(span file);
 
 // Sets every rotation to 0 degrees.
 void boxes_clear_rotations(uint8_t *file, size_t size);
+
+// Removes the items that make no pixels of the primary image, such as EXIF, and all references to and from them.
+void boxes_remove_metadata(uint8_t *file, size_t size);

@@ -1,5 +1,6 @@
 // What each format provides. A decoder's failures give the cause, and the remedy where there is one.
 #pragma once
+#include "base/library.h"
 #include "encoder/media/image/orientation.h"
 #include "encoder/media/image/picture.h"
 
@@ -7,11 +8,12 @@ typedef struct {
     int64_t width, height; // as stored, and not yet checked against the limits
     int orientation;
     int bytes_per_pixel; // the most that decoding holds, beside the file and the painter
+    bool deep;           // its samples go through levels.h
 } image_header;
 
-// A file whose header has been read and found within the limits.
 typedef struct {
     span file;
+    uint64_t directory; // of a TIFF's page, or 0
     image_header header;
     const image_options *options;
 } image_source;
@@ -19,14 +21,20 @@ typedef struct {
 typedef struct {
     const char *name;
     bool (*recognise)(span file);
-    // For a format whose library is optional: loads it, or names the package that has it.
-    bool (*load)(failure *why);
-    bool (*read_header)(image_header *out, span file, failure *why);
+    optional_library *library; // that is loaded first, or NULL
+    // Fills in source->header.
+    bool (*read_header)(image_source *source, failure *why);
+    // For a header that is within the limits.
     bool (*decode)(painter *out, const image_source *source, failure *why);
+    // What follows all that belongs to the image. NULL if the format does not tell.
+    span (*after_end)(span file);
 } decoder;
 
 extern const decoder jpeg_decoder, png_decoder, bmp_decoder, gif_decoder, pnm_decoder, webp_decoder, tiff_decoder,
-    heif_decoder;
+    heif_decoder, jxl_decoder, jpeg2000_decoder, psd_decoder, ico_decoder, tga_decoder;
+
+// For a format that wraps another's file: reads its header, and checks it against the limits.
+bool decoder_read_header(const decoder *format, image_source *source, failure *why);
 
 // The wording that all formats share. Each returns false.
 static inline bool fail_cut(failure *why, const char *format) {

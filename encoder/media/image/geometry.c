@@ -23,10 +23,12 @@ static extent shrink(double width, double height, double frames, double max_pixe
     for (int low = 1, high = (int)height; low <= high;) {
         const int middle = (low + high) / 2;
         const extent candidate = whole_cells(floor(width * middle / height), middle);
-        if (frames * area(candidate) <= max_pixels)
-            best = candidate, low = middle + 1;
-        else
+        if (frames * area(candidate) <= max_pixels) {
+            best = candidate;
+            low = middle + 1;
+        } else {
             high = middle - 1;
+        }
     }
     return best;
 }
@@ -36,7 +38,7 @@ bool layout_choose(layout *out, int width, int height, int frames, int min_token
     const double pixels = (double)frames * height * width;
     const double paired_frames = fmax(2, nearbyint(frames / 2.0) * 2); // half to even, as Python rounds
     if (max_tokens < paired_frames / 2)
-        return fail(why, "needs at least %.0f tokens; raise --max-tokens", paired_frames / 2);
+        return fail(why, "needs at least %.0f tokens; raise the option max_tokens", paired_frames / 2);
 
     extent target = whole_cells(width, height);
     if (paired_frames * area(target) < min_pixels) {
@@ -45,7 +47,7 @@ bool layout_choose(layout *out, int width, int height, int frames, int min_token
     }
     if (paired_frames * area(target) > max_pixels) target = shrink(width, height, paired_frames, max_pixels);
     if (area(target) / (CELL * CELL) > MAX_BATCH_TOKENS)
-        return fail(why, "would be %.0f tokens at once, and the limit is %d; lower --max-tokens",
+        return fail(why, "would be %.0f tokens at once, and the limit is %d; lower the option max_tokens",
                     area(target) / (CELL * CELL), MAX_BATCH_TOKENS);
 
     double scale = fmin(target.height / height, target.width / width);

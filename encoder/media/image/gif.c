@@ -1,117 +1,193 @@
-// The first frame of a GIF, through stb_image. That is given the frame alone, with a palette that shows the indices:
-// by itself it loses the colour of transparent pixels, and fills in what a damaged frame lacks.
-#include "encoder/media/image/stb.h"
+// The first frame of a GIF, through giflib.
+#include "encoder/media/image/decoder.h"
 
 #include <stdlib.h>
-
-enum { SCREEN_BYTES = 13, DESCRIPTOR_BYTES = 10 };
-enum { EXTENSION = 0x21, FRAME = 0x2c, TRAILER = 0x3b, HAS_PALETTE = 0x80, INTERLACED = 0x40 };
-
-typedef struct {
-    span descriptor, palette, codes;
-    int left, top, width, height;
-    int transparent; // an index, or -1
-} frame;
-
-static size_t palette_bytes(uint32_t flags) { return flags & HAS_PALETTE ? (size_t)6 << (flags & 7) : 0; }
-
-static span after_sub_blocks(span rest) {
-    while (rest.size && rest.data[0]) rest = span_from(rest, 1 + rest.data[0]);
-    return span_from(rest, 1);
-}
-
-// Takes a frame off `rest`. Its palette replaces out->palette, if it has one.
-static void take_frame(frame *out, span *rest) {
-    out->descriptor = span_part(*rest, 0, DESCRIPTOR_BYTES);
-    out->left = (int)span_little(*rest, 1, 2), out->top = (int)span_little(*rest, 3, 2);
-    out->width = (int)span_little(*rest, 5, 2), out->height = (int)span_little(*rest, 7, 2);
-    const size_t colours = palette_bytes(span_little(*rest, 9, 1));
-    if (colours) out->palette = span_part(*rest, DESCRIPTOR_BYTES, colours);
-    out->codes = span_from(*rest, DESCRIPTOR_BYTES + colours);
-    *rest = after_sub_blocks(span_from(out->codes, 1));
-}
-
-// Walks up to the trailer, so that an animation that is cut after its first frame is refused too.
-static bool find_first_frame(frame *out, span file, failure *why) {
-    const size_t colours = palette_bytes(span_little(file, 10, 1));
-    *out = (frame){.palette = span_part(file, SCREEN_BYTES, colours), .transparent = -1};
-    frame later, *next = out;
-    for (span rest = span_from(file, SCREEN_BYTES + colours); rest.size;) {
-        if (rest.data[0] == TRAILER) return next != out || fail_damaged(why, "GIF", "it has no frame");
-        if (rest.data[0] == FRAME) {
-            take_frame(next, &rest);
-            next = &later;
-        } else if (rest.data[0] == EXTENSION) {
-            if (SPAN_HAS(rest, 1, "\xf9\4") && span_little(rest, 3, 1) & 1)
-                next->transparent = (int)span_little(rest, 6, 1);
-            rest = after_sub_blocks(span_from(rest, 2));
-        } else if (rest.data[0] == 0) { // some encoders end a block twice
-            rest = span_from(rest, 1);
-        } else {
-            return fail_damaged(why, "GIF", "a block is of no known kind");
-        }
-    }
-    return fail_cut(why, "GIF");
-}
-
-// RGBA in which red is the index, and alpha tells whether the codes reached the pixel.
-static bool decode_indices(picture *out, const frame *in, failure *why) {
-    uint8_t head[SCREEN_BYTES + 3 * 256 + DESCRIPTOR_BYTES] = "GIF89a",
-                                          *descriptor = head + sizeof head - DESCRIPTOR_BYTES;
-    memcpy(head + 6, in->descriptor.data + 5, 4);
-    head[10] = HAS_PALETTE | 7;
-    for (int i = 0; i < 256; i++) head[SCREEN_BYTES + 3 * i] = i;
-    descriptor[0] = FRAME;
-    memcpy(descriptor + 5, in->descriptor.data + 5, 4);
-    descriptor[9] = in->descriptor.data[9] & INTERLACED;
-    span parts[] = {{head, sizeof head}, in->codes};
-    return stb_decode(out, parts, 2, &(image_header){in->width, in->height, UPRIGHT, 4}, "GIF", why);
-}
-
-// As in Pillow, the screen around the frame is transparent if a colour is, and otherwise colour 0.
-static bool colour_in(uint8_t *out, const picture *screen, const picture *indices, const frame *in, failure *why) {
-    uint8_t colours[256][4];
-    for (int i = 0; i < 256; i++) {
-        for (int c = 0; c < 3; c++)
-            colours[i][c] = in->palette.size ? span_little(in->palette, 3 * i + c, 1) : (unsigned)i;
-        colours[i][3] = i == in->transparent ? 0 : 255;
-    }
-    for (size_t i = 0; i < (size_t)screen->width * screen->height; i++)
-        memcpy(out + 4 * i, colours[in->transparent < 0 ? 0 : in->transparent], 4);
-    const uint8_t *index = indices->pixels;
-    for (int y = in->top; y < in->top + in->height; y++)
-        for (size_t x = in->left; x < (size_t)in->left + in->width; x++, index += 4) {
-            if (!index[3]) return fail_damaged(why, "GIF", "its first frame is cut short");
-            memcpy(out + y * screen->stride + 4 * x, colours[index[0]], 4);
-        }
-    return true;
-}
+#include <sys/param.h>
 
 static bool recognise(span file) { return SPAN_HAS(file, 0, "GIF87a") || SPAN_HAS(file, 0, "GIF89a"); }
 
-static bool read_header(image_header *out, span file, failure *why) {
-    frame first;
-    if (!find_first_frame(&first, file, why)) return false;
-    if (!first.width || !first.height) return fail_damaged(why, "GIF", "its first frame is empty");
-    // stb_image keeps 9 bytes a pixel. The screen grows to hold the frame.
-    *out = (image_header){span_little(file, 6, 2), span_little(file, 8, 2), UPRIGHT, 9};
-    if (out->width < first.left + first.width) out->width = first.left + first.width;
-    if (out->height < first.top + first.height) out->height = first.top + first.height;
+#if __has_include(<gif_lib.h>)
+#include <gif_lib.h>
+
+// clang-format off
+#define FUNCTIONS(X) \
+    X(DGifOpen) X(DGifCloseFile) X(DGifGetRecordType) X(DGifGetImageDesc) X(DGifGetLine) X(DGifGetCodeNext) \
+    X(DGifGetExtension) X(DGifGetExtensionNext) X(GifErrorString)
+// clang-format on
+
+static struct { FUNCTIONS(LIBRARY_POINTER) } api;
+static optional_library library = {"reading GIF", "libgif-dev", "libgif.so.7", FUNCTIONS(LIBRARY_NAME),
+                                   .pointers = &api};
+
+typedef struct {
+    GifFileType *gif;
+    span rest;
+    bool ran_out;
+    bool made_up_end; // the zero that ends a block was read past the file's end
+    int transparent;  // an index, or NO_TRANSPARENT_COLOR
+} reader;
+
+static int read_bytes(GifFileType *gif, GifByteType *out, int size) {
+    reader *self = gif->UserData;
+    if (!self->rest.size && size == 1 && !self->made_up_end) {
+        self->made_up_end = true;
+        *out = 0;
+        return 1;
+    }
+    const span part = span_part(self->rest, 0, size);
+    memcpy(out, part.data, part.size);
+    self->rest = span_from(self->rest, size);
+    self->ran_out |= part.size < (size_t)size;
+    return (int)part.size;
+}
+
+static bool fail_reading(const reader *self, int error, failure *why) {
+    if (self->ran_out || self->made_up_end) return fail_cut(why, "GIF");
+    if (error == D_GIF_ERR_NOT_ENOUGH_MEM) return fail_out_of_memory(why);
+    if (error == D_GIF_ERR_IMAGE_DEFECT || error == D_GIF_ERR_EOF_TOO_SOON)
+        return fail_damaged(why, "GIF", "a frame is cut short, or has a wrong code");
+    const char *detail = api.GifErrorString(error);
+    return fail_damaged(why, "GIF", detail ? detail : "it has no frame");
+}
+
+static bool read_extension(reader *self) {
+    int kind;
+    GifByteType *block; // its length, and then its bytes
+    if (!api.DGifGetExtension(self->gif, &kind, &block)) return false;
+    if (kind == GRAPHICS_EXT_FUNC_CODE && block && block[0] == 4 && block[1] & 1) self->transparent = block[4];
+    while (block)
+        if (!api.DGifGetExtensionNext(self->gif, &block)) return false;
     return true;
 }
 
-static bool decode(painter *out, const image_source *source, failure *why) {
-    frame first;
-    picture indices = {0};
-    if (!find_first_frame(&first, source->file, why) || !decode_indices(&indices, &first, why)) return false;
-    const int width = (int)source->header.width, height = (int)source->header.height;
-    uint8_t *pixels = pixels_allocate((size_t)4 * width * height);
-    const picture screen = {pixels, (size_t)4 * width, width, height, 4};
-    const bool coloured = pixels ? colour_in(pixels, &screen, &indices, &first, why) : fail(why, "out of memory");
-    if (coloured) picture_paint(out, &screen, source->options);
-    free((void *)indices.pixels);
-    free(pixels);
-    return coloured;
+typedef enum { FOUND_FRAME, FOUND_TRAILER, FOUND_NOTHING } finding;
+
+// Reads up to the next frame's descriptor.
+static finding find_frame(reader *self) {
+    for (GifRecordType type;;) {
+        while (SPAN_HAS(self->rest, 0, "\0")) self->rest = span_from(self->rest, 1); // some encoders end a block twice
+        if (!api.DGifGetRecordType(self->gif, &type)) return FOUND_NOTHING;
+        if (type != EXTENSION_RECORD_TYPE) return type == IMAGE_DESC_RECORD_TYPE ? FOUND_FRAME : FOUND_TRAILER;
+        if (!read_extension(self)) return FOUND_NOTHING;
+    }
 }
 
-const decoder gif_decoder = {"GIF", recognise, NULL, read_header, decode};
+// Up to the first frame's codes. Close it even after a failure.
+static bool open_reader(reader *self, span file, failure *why) {
+    int error = 0;
+    *self = (reader){.rest = file, .transparent = NO_TRANSPARENT_COLOR};
+    self->gif = api.DGifOpen(self, read_bytes, &error);
+    if (!self->gif) return fail_reading(self, error, why);
+    if (find_frame(self) != FOUND_FRAME || !api.DGifGetImageDesc(self->gif))
+        return fail_reading(self, self->gif->Error, why);
+    return (self->gif->Image.Width && self->gif->Image.Height) || fail_damaged(why, "GIF", "its first frame is empty");
+}
+
+static void close_reader(reader *self) { api.DGifCloseFile(self->gif, NULL); }
+
+static bool read_header(image_source *source, failure *why) {
+    reader self;
+    const bool opened = open_reader(&self, source->file, why);
+    if (opened) {
+        const GifImageDesc *frame = &self.gif->Image; // the screen grows to hold it
+        source->header.width = MAX(self.gif->SWidth, frame->Left + frame->Width);
+        source->header.height = MAX(self.gif->SHeight, frame->Top + frame->Height);
+        source->header.bytes_per_pixel = 4;
+    }
+    close_reader(&self);
+    return opened;
+}
+
+// Without a palette, the indices are grays.
+static void make_palette(uint8_t colours[256][4], const reader *self) {
+    const ColorMapObject *map = self->gif->Image.ColorMap ? self->gif->Image.ColorMap : self->gif->SColorMap;
+    for (int i = 0; i < 256; i++) {
+        memset(colours[i], map ? 0 : i, 3);
+        if (map && i < map->ColorCount) memcpy(colours[i], &map->Colors[i], 3);
+        colours[i][3] = i == self->transparent ? 0 : 255;
+    }
+}
+
+// As in Pillow, the screen around the frame is transparent if a colour is, and otherwise colour 0.
+static bool read_frame(uint8_t *out, const picture *screen, const reader *self) {
+    static const int starts[] = {0, 4, 2, 1}, steps[] = {8, 8, 4, 2};
+    const GifImageDesc *frame = &self->gif->Image;
+    uint8_t colours[256][4], indices[UINT16_MAX];
+    make_palette(colours, self);
+    for (size_t i = 0; i < (size_t)screen->width * screen->height; i++)
+        memcpy(out + 4 * i, colours[MAX(self->transparent, 0)], 4);
+    for (int pass = 0; pass < (frame->Interlace ? 4 : 1); pass++)
+        for (int y = starts[pass]; y < frame->Height; y += frame->Interlace ? steps[pass] : 1) {
+            if (!api.DGifGetLine(self->gif, indices, frame->Width)) return false;
+            uint8_t *line = out + (frame->Top + y) * screen->stride + 4 * frame->Left;
+            for (int x = 0; x < frame->Width; x++) memcpy(line + 4 * x, colours[indices[x]], 4);
+        }
+    return true;
+}
+
+static bool skip_codes(const reader *self) {
+    for (GifByteType *block; api.DGifGetCodeNext(self->gif, &block);)
+        if (!block) return true;
+    return false;
+}
+
+static bool discard_lines(const reader *self) {
+    uint8_t indices[UINT16_MAX];
+    for (int y = 0; y < self->gif->Image.Height; y++)
+        if (!api.DGifGetLine(self->gif, indices, self->gif->Image.Width)) return false;
+    return true;
+}
+
+// Passes over the frames from the present one on, to the trailer or what stands in its place. Fails at a broken one.
+static bool pass_frames(reader *self, bool (*pass)(const reader *self), finding *last) {
+    while (pass(self)) {
+        *last = find_frame(self);
+        if (*last != FOUND_FRAME) return true;
+        if (!api.DGifGetImageDesc(self->gif)) break;
+    }
+    return false;
+}
+
+static bool walk(reader *self, span file, bool (*pass)(const reader *self), finding *last, failure *why) {
+    const bool walked =
+        open_reader(self, file, why) && (pass_frames(self, pass, last) || fail_reading(self, self->gif->Error, why));
+    close_reader(self);
+    return walked;
+}
+
+// An animation that is cut after its first frame is refused too. Without a trailer, only decoding tells.
+static bool has_all_frames(span file, failure *why) {
+    reader self;
+    finding last = FOUND_NOTHING;
+    return walk(&self, file, skip_codes, &last, why) &&
+           (last == FOUND_TRAILER || walk(&self, file, discard_lines, &last, why));
+}
+
+static bool decode(painter *out, const image_source *source, failure *why) {
+    if (!has_all_frames(source->file, why)) return false;
+    const int width = (int)source->header.width, height = (int)source->header.height;
+    uint8_t *pixels = pixels_allocate((size_t)4 * width * height);
+    if (!pixels) return fail_out_of_memory(why);
+    const picture screen = {pixels, (size_t)4 * width, width, height, 4};
+    reader self;
+    const bool read = open_reader(&self, source->file, why) &&
+                      (read_frame(pixels, &screen, &self) || fail_reading(&self, self.gif->Error, why));
+    close_reader(&self);
+    if (read) picture_paint(out, &screen, source->options);
+    free(pixels);
+    return read;
+}
+
+static span after_end(span file) {
+    reader self;
+    finding last;
+    failure ignored;
+    return library_require(&library, &ignored) && walk(&self, file, skip_codes, &last, &ignored) ? self.rest
+                                                                                                 : (span){0};
+}
+
+const decoder gif_decoder = {"GIF", recognise, &library, read_header, decode, after_end};
+#else
+static optional_library library = {"reading GIF", .package = "libgif-dev"};
+const decoder gif_decoder = {"GIF", recognise, .library = &library};
+#endif

@@ -2,9 +2,11 @@
 // such a file only repeats that.
 #include "encoder/media/image/boxes.h"
 #include "encoder/media/image/decoder.h"
-#include "encoder/media/image/optional.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+
+#define PACKAGE "libheif-dev (1.14 or later)"
 
 // Video shares the container, so the brands decide: the main one at 8, and the compatible ones from 16.
 static bool recognise(span file) {
@@ -20,7 +22,9 @@ static bool recognise(span file) {
 
 #if __has_include(<libheif/heif.h>)
 #include <libheif/heif.h>
+#endif
 
+#if LIBHEIF_NUMERIC_VERSION >= 0x010e0000 // 1.14, which has plug-ins
 #define FUNCTIONS(X)                                                                                                   \
     X(heif_init)                                                                                                       \
     X(heif_context_alloc)                                                                                              \
@@ -43,25 +47,22 @@ static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
 static void load_plugins(void) { api.heif_init(NULL); }
 
-static bool load(failure *why) {
-    static optional_library library = {"HEIC or AVIF",          "libheif-dev", "libheif.so.1",
-                                       FUNCTIONS(LIBRARY_NAME), &api,          .start = load_plugins};
-    return optional_load(&library, why);
-}
+static optional_library library = {"reading HEIC or AVIF",  PACKAGE, "libheif.so.1",
+                                   FUNCTIONS(LIBRARY_NAME), &api,    .start = load_plugins};
 
 typedef struct {
     struct heif_context *context;
     struct heif_image_handle *primary;
     struct heif_image *image;
     int orientation; // what is left for the painter to do
-    uint8_t *unturned;
+    uint8_t *mended;
 } reader;
 
 static void close_reader(reader *self) {
     if (self->image) api.heif_image_release(self->image);
     if (self->primary) api.heif_image_handle_release(self->primary);
     if (self->context) api.heif_context_free(self->context);
-    free(self->unturned);
+    free(self->mended);
 }
 
 static bool succeeded(struct heif_error error, failure *why) {
@@ -76,29 +77,49 @@ static bool succeeded(struct heif_error error, failure *why) {
     return fail_damaged(why, "HEIC or AVIF", error.message);
 }
 
+// Makes `file` a copy that may be changed, unless it is one.
+static bool copy_file(reader *self, span *file, failure *why) {
+    if (self->mended) return true;
+    self->mended = malloc(file->size);
+    if (!self->mended) return fail_out_of_memory(why);
+    file->data = memcpy(self->mended, file->data, file->size);
+    return true;
+}
+
 // libavif has marked only the colours as turned, and libheif then drops the alpha or leaves it behind. So it gets
 // a copy of such an AVIF that is not turned.
 static bool take_over_turning(reader *self, span *file, failure *why) {
-    self->orientation = SPAN_HAS(*file, 8, "avi") ? boxes_orientation(*file) : UPRIGHT;
-    if (self->orientation <= UPRIGHT) return self->orientation = UPRIGHT, true;
-    self->unturned = malloc(file->size);
-    if (!self->unturned) return fail(why, "out of memory");
-    file->data = memcpy(self->unturned, file->data, file->size);
-    boxes_clear_rotations(self->unturned, file->size);
+    self->orientation = SPAN_HAS(*file, 8, "avi") ? MAX(boxes_orientation(*file), UPRIGHT) : UPRIGHT;
+    if (self->orientation == UPRIGHT) return true;
+    if (!copy_file(self, file, why)) return false;
+    boxes_clear_rotations(self->mended, file->size);
     return true;
+}
+
+static bool read_boxes(reader *self, span file, failure *why) {
+    if (self->context) api.heif_context_free(self->context);
+    self->context = api.heif_context_alloc();
+    return succeeded(api.heif_context_read_from_memory_without_copy(self->context, file.data, file.size, NULL), why);
+}
+
+// libheif rejects a file for a fault in its metadata, and before 1.18 for the tone map in an iPhone's photograph.
+static bool read_boxes_without_metadata(reader *self, span file, failure *why) {
+    if (!copy_file(self, &file, why)) return false;
+    boxes_remove_metadata(self->mended, file.size);
+    return read_boxes(self, file, why);
 }
 
 static bool open_reader(reader *self, span file, failure *why) {
     if (boxes_are_cut(file)) return fail_cut(why, "HEIC or AVIF"); // libheif misses a cut that spares the image
-    if (!take_over_turning(self, &file, why)) return false;
-    self->context = api.heif_context_alloc();
-    return succeeded(api.heif_context_read_from_memory_without_copy(self->context, file.data, file.size, NULL), why) &&
+    return take_over_turning(self, &file, why) &&
+           (read_boxes(self, file, why) || read_boxes_without_metadata(self, file, why)) &&
            succeeded(api.heif_context_get_primary_image_handle(self->context, &self->primary), why);
 }
 
-static bool read_header(image_header *out, span file, failure *why) {
+static bool read_header(image_source *source, failure *why) {
+    image_header *out = &source->header;
     reader self = {0};
-    const bool opened = open_reader(&self, file, why);
+    const bool opened = open_reader(&self, source->file, why);
     if (opened) {
         out->width = api.heif_image_handle_get_width(self.primary);
         out->height = api.heif_image_handle_get_height(self.primary);
@@ -142,11 +163,8 @@ static bool decode(painter *out, const image_source *source, failure *why) {
     return painted;
 }
 
-const decoder heif_decoder = {"HEIC, AVIF", recognise, load, read_header, decode};
+const decoder heif_decoder = {"HEIC, AVIF", recognise, &library, read_header, decode, boxes_after_end};
 #else
-static bool load(failure *why) {
-    return optional_load(&(optional_library){"HEIC or AVIF", .package = "libheif-dev"}, why);
-}
-
-const decoder heif_decoder = {"HEIC, AVIF", recognise, .load = load};
+static optional_library library = {"reading HEIC or AVIF", .package = PACKAGE};
+const decoder heif_decoder = {"HEIC, AVIF", recognise, .library = &library};
 #endif

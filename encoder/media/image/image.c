@@ -3,33 +3,54 @@
 
 #include "encoder/media/image/decoder.h"
 
+#include <ctype.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-static const decoder *const decoders[] = {&jpeg_decoder, &png_decoder,  &bmp_decoder,  &gif_decoder,
-                                          &pnm_decoder,  &webp_decoder, &tiff_decoder, &heif_decoder};
+// TGA has no signature, so it comes last.
+static const decoder *const decoders[] = {&jpeg_decoder, &png_decoder,  &bmp_decoder,  &gif_decoder, &pnm_decoder,
+                                          &webp_decoder, &tiff_decoder, &heif_decoder, &jxl_decoder, &jpeg2000_decoder,
+                                          &psd_decoder,  &ico_decoder,  &tga_decoder};
 enum { DECODERS = sizeof decoders / sizeof decoders[0] };
+
+static const decoder *find_decoder(span file) {
+    for (int i = 0; i < DECODERS; i++)
+        if (decoders[i]->recognise(file)) return decoders[i];
+    return NULL;
+}
+
+const char *image_format_of(const uint8_t *file, size_t size) {
+    const decoder *format = find_decoder((span){file, size});
+    return format ? format->name : NULL;
+}
+
+bool image_is_joined(const uint8_t *file, size_t size) {
+    const decoder *first = find_decoder((span){file, size});
+    span rest = first && first->after_end ? first->after_end((span){file, size}) : (span){0};
+    for (; rest.size; rest = span_from(rest, 1)) {
+        const decoder *next = find_decoder(rest);
+        if (next && next != &tga_decoder) return true;
+        if (*rest.data && !isspace(*rest.data)) break;
+    }
+    return false;
+}
 
 // Says what a file is that no decoder knows.
 static bool fail_unknown(failure *why, span file) {
     if (file.size == 0) return fail(why, "the file is empty; copy or download it again");
     if (SPAN_HAS(file, 0, "version https://git-lfs"))
         return fail(why, "this is a Git LFS pointer, not an image; run `git lfs pull`");
-    if (SPAN_HAS(file, 0, "%PDF")) return fail_unsupported(why, "a PDF document");
-    if (SPAN_HAS(file, 0, "8BPS")) return fail_unsupported(why, "a Photoshop document");
-    if (SPAN_HAS(file, 0, "\xff\x0a") || SPAN_HAS(file, 4, "JXL ")) return fail_unsupported(why, "JPEG XL");
-    if (SPAN_HAS(file, 0, "\xff\x4f\xff\x51") || SPAN_HAS(file, 4, "jP  ")) return fail_unsupported(why, "JPEG 2000");
-
+    if (SPAN_HAS(file, 0, "%PDF")) return fail(why, "this is a PDF document, and one image is needed");
     if (SPAN_HAS(file, 4, "ftyp") || SPAN_HAS(file, 0, "\x1a\x45\xdf\xa3"))
         return fail(why, "this seems to be a video; give it as a file whose name ends like one, such as .mp4");
 
     const span start = span_part(file, 0, 512);
-    if (memmem(start.data, start.size, "<html", 5) || memmem(start.data, start.size, "<HTML", 5) ||
-        SPAN_HAS(file, 0, "<!DOCTYPE html") || SPAN_HAS(file, 0, "<!doctype html"))
+    if (SPAN_FIND(start, "<html").size || SPAN_FIND(start, "<HTML").size || SPAN_HAS(file, 0, "<!DOCTYPE html") ||
+        SPAN_HAS(file, 0, "<!doctype html"))
         return fail(why, "this is an HTML page, not an image; download the image again");
-    if (memmem(start.data, start.size, "<svg", 4)) return fail_unsupported(why, "an SVG drawing");
+    if (SPAN_FIND(start, "<svg").size) return fail_unsupported(why, "an SVG drawing");
     return fail(why, "not an image in a format that glmvis reads (%s)", image_formats());
 }
 
@@ -40,19 +61,17 @@ bool image_within_limits(int64_t width, int64_t height, failure *why) {
                 (long long)width, (long long)height, MAX_IMAGE_PIXELS / 1000000, MAX_IMAGE_SIDE);
 }
 
-static const decoder *read_header(image_source *source, failure *why) {
-    if (source->file.size > MAX_IMAGE_FILE_BYTES)
-        return fail(why, "the file is past the limit of %zu GiB for an image", MAX_IMAGE_FILE_BYTES >> 30), NULL;
-    for (int i = 0; i < DECODERS; i++) {
-        const decoder *format = decoders[i];
-        if (!format->recognise(source->file)) continue;
-        source->header = (image_header){.orientation = UPRIGHT};
-        const bool read = (!format->load || format->load(why)) &&
-                          format->read_header(&source->header, source->file, why) &&
-                          image_within_limits(source->header.width, source->header.height, why);
-        return read ? format : NULL;
-    }
-    return fail_unknown(why, source->file), NULL;
+bool decoder_read_header(const decoder *format, image_source *source, failure *why) {
+    source->header = (image_header){.orientation = UPRIGHT};
+    return (!format->library || library_require(format->library, why)) && format->read_header(source, why) &&
+           image_within_limits(source->header.width, source->header.height, why);
+}
+
+static bool read_header(const decoder **format, image_source *source, failure *why) {
+    if (source->file.size > MAX_IMAGE_FILE_BYTES && !source->directory)
+        return fail(why, "the file is past the limit of %zu GiB for an image", MAX_IMAGE_FILE_BYTES >> 30);
+    *format = find_decoder(source->file);
+    return *format ? decoder_read_header(*format, source, why) : fail_unknown(why, source->file);
 }
 
 static bool make_plan(image_plan *plan, layout *sizes, const image_source *source, int frames, failure *why) {
@@ -63,29 +82,43 @@ static bool make_plan(image_plan *plan, layout *sizes, const image_source *sourc
     if (!layout_choose(sizes, width, height, frames, source->options->min_tokens, source->options->max_tokens, why))
         return false;
     const size_t decoding = (size_t)width * height * header->bytes_per_pixel;
-    *plan = (image_plan){width, height, sizes->canvas_width, sizes->canvas_height,
-                         decoding + painter_bytes(sizes, header->orientation)};
+    *plan = (image_plan){width,
+                         height,
+                         sizes->canvas_width,
+                         sizes->canvas_height,
+                         decoding + painter_bytes(sizes, header->orientation),
+                         header->deep};
     return true;
 }
 
-bool image_inspect(image_plan *plan, const uint8_t *file, size_t size, const image_options *options, failure *why) {
-    image_source source = {.file = {file, size}, .options = options};
+bool image_inspect_page(image_plan *plan, const uint8_t *file, size_t size, uint64_t directory,
+                        const image_options *options, failure *why) {
+    image_source source = {{file, size}, directory, .options = options};
+    const decoder *format = NULL;
     layout sizes;
-    return read_header(&source, why) && make_plan(plan, &sizes, &source, 2, why);
+    return read_header(&format, &source, why) && make_plan(plan, &sizes, &source, 2, why);
+}
+
+bool image_inspect(image_plan *plan, const uint8_t *file, size_t size, const image_options *options, failure *why) {
+    return image_inspect_page(plan, file, size, 0, options, why);
+}
+
+static uint8_t *load(image_plan *plan, image_source source, int frames, failure *why) {
+    const decoder *format = NULL;
+    layout sizes;
+    if (!read_header(&format, &source, why) || !make_plan(plan, &sizes, &source, frames, why)) return NULL;
+    painter *out = painter_open(&sizes, source.header.orientation, why);
+    return out ? painter_finish(out, format->decode(out, &source, why)) : NULL;
+}
+
+uint8_t *image_load_page(image_plan *plan, const uint8_t *file, size_t size, uint64_t directory,
+                         const image_options *options, failure *why) {
+    return load(plan, (image_source){{file, size}, directory, .options = options}, 2, why);
 }
 
 uint8_t *image_load_frame(image_plan *plan, const uint8_t *file, size_t size, int frames, const image_options *options,
                           failure *why) {
-    image_source source = {.file = {file, size}, .options = options};
-    layout sizes;
-    const decoder *format = read_header(&source, why);
-    painter *brush = format && make_plan(plan, &sizes, &source, frames, why)
-                         ? painter_open(&sizes, source.header.orientation, why)
-                         : NULL;
-    if (!brush) return NULL;
-    const bool decoded = format->decode(brush, &source, why);
-    uint8_t *frame = painter_close(brush);
-    return decoded ? frame : (free(frame), NULL);
+    return load(plan, (image_source){{file, size}, .options = options}, frames, why);
 }
 
 bool image_load(canvas *out, image_plan *plan, const uint8_t *file, size_t size, const image_options *options,
@@ -109,9 +142,10 @@ bool has_extension(const char *name, const char *const *extensions) {
 }
 
 bool image_has_extension(const char *name) {
-    static const char *const extensions[] = {"jpg", "jpeg", "jpe",  "jfif", "mpo", "png",  "apng",
-                                             "bmp", "gif",  "pnm",  "ppm",  "pgm", "pbm",  "webp",
-                                             "tif", "tiff", "heic", "heif", "hif", "avif", NULL};
+    static const char *const extensions[] = {"jpg", "jpeg", "jpe", "jfif", "mpo",  "png",  "apng", "bmp",  "gif",
+                                             "pnm", "ppm",  "pgm", "pbm",  "webp", "tif",  "tiff", "heic", "heif",
+                                             "hif", "avif", "dib", "btf",  "tf8",  "ptif", "jxl",  "jp2",  "j2k",
+                                             "j2c", "jpx",  "jpf", "jpc",  "psd",  "ico",  "cur",  "tga",  NULL};
     return has_extension(name, extensions);
 }
 
@@ -120,7 +154,7 @@ static char format_names[128];
 static void list_formats(void) {
     failure ignored;
     for (int i = 0, length = 0; i < DECODERS; i++)
-        if (!decoders[i]->load || decoders[i]->load(&ignored))
+        if (!decoders[i]->library || library_require(decoders[i]->library, &ignored))
             length += snprintf(format_names + length, sizeof format_names - length, "%s%s", length ? ", " : "",
                                decoders[i]->name);
 }

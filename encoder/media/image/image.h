@@ -1,6 +1,7 @@
 // From an image file's bytes to the canvas that the tower reads. All of it may run on many threads at once.
 #pragma once
 #include "base/failure.h"
+#include "encoder/media/image/levels.h"
 #include "kernels/cpu/patches.h"
 
 typedef enum { BACKGROUND_AUTO, BACKGROUND_COLOUR, BACKGROUND_DROP } background_kind;
@@ -9,6 +10,7 @@ typedef struct {
     int min_tokens, max_tokens;
     background_kind background;
     uint8_t colour[3];
+    levels_choice levels;
 } image_options;
 
 // What a file's header tells.
@@ -16,6 +18,7 @@ typedef struct {
     int width, height; // upright
     int canvas_width, canvas_height;
     size_t peak_bytes; // the most that image_load holds at once, beside the file
+    bool deep;         // it has 16-bit, signed or float samples, to which the levels apply
 } image_plan;
 
 // The largest file that is read as an image.
@@ -36,6 +39,18 @@ void canvas_free(canvas *pixels);
 // As image_load, for one of `frames` frames that share the budget. Returns the frame, for the caller to free.
 uint8_t *image_load_frame(image_plan *plan, const uint8_t *file, size_t size, int frames, const image_options *options,
                           failure *why);
+
+// The same two for one page of a TIFF, by its place in tiff_find_pages. The others refuse a file of several pages.
+bool image_inspect_page(image_plan *plan, const uint8_t *file, size_t size, uint64_t directory,
+                        const image_options *options, failure *why);
+uint8_t *image_load_page(image_plan *plan, const uint8_t *file, size_t size, uint64_t directory,
+                         const image_options *options, failure *why);
+
+// The name of the format in which a file starts, or NULL. It takes no more than the first IMAGE_SIGNATURE_BYTES.
+enum { IMAGE_SIGNATURE_BYTES = 256 };
+const char *image_format_of(const uint8_t *file, size_t size);
+// Whether another image follows the first, as after `cat`. An MPO's views and a motion photo's clip are not others.
+bool image_is_joined(const uint8_t *file, size_t size);
 
 // Whether a file's name ends like that of an image, in any letter case.
 bool image_has_extension(const char *name);

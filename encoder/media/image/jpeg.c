@@ -1,8 +1,10 @@
 // JPEG through libjpeg-turbo, whose defaults give Pillow's pixels.
+#include "encoder/media/image/boxes.h"
 #include "encoder/media/image/decoder.h"
 
 #include <setjmp.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include <jpeglib.h>
 
@@ -17,6 +19,7 @@ typedef struct {
     struct jpeg_progress_mgr progress;
     jmp_buf on_failure;
     failure *why;
+    bool in_scans; // the headers have been read
 } reader;
 
 static void on_error(j_common_ptr jpeg) {
@@ -29,7 +32,7 @@ static void on_error(j_common_ptr jpeg) {
     case JERR_BAD_PRECISION: fail_unsupported(self->why, "a JPEG with more than 8 bits a sample"); break;
     case JERR_SOF_UNSUPPORTED: fail_unsupported(self->why, "a lossless or hierarchical JPEG"); break;
     case JERR_IMAGE_TOO_BIG: fail(self->why, "past the limit of 65500 pixels on a JPEG's side; scale it down"); break;
-    case JERR_OUT_OF_MEMORY: fail(self->why, "out of memory"); break;
+    case JERR_OUT_OF_MEMORY: fail_out_of_memory(self->why); break;
     default: fail_damaged(self->why, "JPEG", message);
     }
     longjmp(self->on_failure, 1);
@@ -37,7 +40,10 @@ static void on_error(j_common_ptr jpeg) {
 
 // libjpeg only warns of lost data, and invents the pixels. All but the harmless warnings are errors here.
 static void on_message(j_common_ptr jpeg, int level) {
+    const reader *self = (reader *)jpeg;
     const int code = jpeg->err->msg_code;
+    // It supplies a missing end marker, and then says if Huffman codes are missing too. Of arithmetic ones it cannot.
+    if (code == JWRN_JPEG_EOF && self->in_scans && !self->jpeg.arith_code) return;
     if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM &&
         code != JWRN_NOT_SEQUENTIAL)
         on_error(jpeg);
@@ -62,6 +68,7 @@ static bool run(reader *self, span file, bool (*task)(reader *, void *), void *a
     jpeg_mem_src(&self->jpeg, file.data, file.size);
     jpeg_save_markers(&self->jpeg, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(&self->jpeg, TRUE);
+    self->in_scans = true;
     return task(self, argument);
 }
 
@@ -80,8 +87,8 @@ static bool describe(reader *self, void *result) {
         if (SPAN_HAS(segment, 0, "http://ns.adobe.com/xap/1.0/\0")) xmp = segment;
     }
     const int coefficients = jpeg_has_multiple_scans(&self->jpeg) ? (int)sizeof(JCOEF) * self->jpeg.num_components : 0;
-    *(image_header *)result =
-        (image_header){self->jpeg.image_width, self->jpeg.image_height, orientation_read(exif, xmp), coefficients};
+    *(image_header *)result = (image_header){self->jpeg.image_width, self->jpeg.image_height,
+                                             orientation_read(exif, xmp), .bytes_per_pixel = coefficients};
     return true;
 }
 
@@ -107,18 +114,61 @@ static bool paint(reader *self, void *out) {
         for (int y = 0; y < next.lines; y++) {
             uint8_t *line = next.pixels + y * next.stride;
             jpeg_read_scanlines(&self->jpeg, inks ? inks : &line, 1);
-            if (inks) cmyk_to_rgb(*inks, next.width), memcpy(line, *inks, (size_t)3 * next.width);
+            if (!inks) continue;
+            cmyk_to_rgb(*inks, next.width, false);
+            memcpy(line, *inks, (size_t)3 * next.width);
         }
-    jpeg_finish_decompress(&self->jpeg); // finds the end marker, which a half-downloaded file lacks
+    if (self->jpeg.arith_code) jpeg_finish_decompress(&self->jpeg); // only the end marker tells that all is there
     return true;
 }
 
 static bool recognise(span file) { return SPAN_HAS(file, 0, "\xff\xd8\xff"); }
 
-static bool read_header(image_header *out, span file, failure *why) { return with_reader(file, describe, out, why); }
-
-static bool decode(painter *out, const image_source *source, failure *why) {
-    return with_reader(source->file, paint, out, why);
+static bool read_header(image_source *source, failure *why) {
+    return with_reader(source->file, describe, &source->header, why);
 }
 
-const decoder jpeg_decoder = {"JPEG", recognise, NULL, read_header, decode};
+// The zeros in which an unfinished download ends would pass for codes. Coded data has one after each 0xff, and now and
+// then ends with another.
+static span without_unfinished_end(span file) {
+    const size_t written = span_without_last_zeros(file).size;
+    return file.size - written < 2 ? file : span_part(file, 0, written + SPAN_HAS(file, written - 1, "\xff"));
+}
+
+static bool decode(painter *out, const image_source *source, failure *why) {
+    return with_reader(without_unfinished_end(source->file), paint, out, why);
+}
+
+// How many images an MPO's index counts, this one included.
+static size_t count_views(span index) {
+    enum { NUMBER_OF_IMAGES = 0xb001 };
+    return exif_number(index, NUMBER_OF_IMAGES, 1);
+}
+
+// Walks the markers to the end of one image. Adds the further images that its metadata claims to `views`.
+static span after_view(span rest, size_t *views) {
+    enum { FIRST_BARE = 0xd0, END_OF_IMAGE = 0xd9, APP1 = 0xe1, APP2 = 0xe2 };
+    while ((rest = SPAN_FIND(rest, "\xff")).size) {
+        const uint32_t marker = span_big(rest, 1, 1);
+        if (marker == END_OF_IMAGE) return span_from(rest, 2);
+        const bool has_length = marker > 1 && marker != 0xff && (marker < FIRST_BARE || marker > END_OF_IMAGE);
+        const span segment = span_from(span_part(rest, 2, has_length ? span_big(rest, 2, 2) : 0), 2);
+        if (marker == APP2 && SPAN_HAS(segment, 0, "MPF\0")) *views = MAX(*views, count_views(span_from(segment, 4)));
+        size_t items = 0; // Android lists depth maps and gain maps in XMP
+        for (span text = segment; marker == APP1 && (text = SPAN_FIND(span_from(text, 1), "Item:Mime=\"image/")).size;)
+            items++;
+        *views = MAX(*views, items);
+        rest = span_from(rest, has_length ? 4 + segment.size : 1);
+    }
+    return rest;
+}
+
+// A motion photo goes on with the boxes of a clip.
+static span after_end(span file) {
+    size_t views = 1, ignored = 0;
+    span rest = after_view(file, &views);
+    for (size_t i = 1; i < views && rest.size; i++) rest = after_view(rest, &ignored);
+    return SPAN_HAS(rest, 4, "ftyp") ? boxes_after_end(rest) : rest;
+}
+
+const decoder jpeg_decoder = {"JPEG", recognise, NULL, read_header, decode, after_end};

@@ -7,6 +7,9 @@ enum { UPRIGHT = 1 };
 // EXIF decides, and XMP where EXIF says nothing, as in Pillow. Either may be empty; what is unreadable means upright.
 int orientation_read(span exif, span xmp);
 
+// The one whole number that a tag of the first directory holds.
+int64_t exif_number(span exif, uint32_t tag, int64_t fallback);
+
 static inline bool orientation_swaps_axes(int orientation) { return orientation >= 5; }
 // Whether the upright picture starts at the stored one's right side, and at its bottom.
 static inline bool orientation_from_right(int orientation) {

@@ -48,7 +48,7 @@ static bool resizes(const layout *sizes) {
 static size_t frame_stride(const layout *sizes) { return (size_t)3 * sizes->canvas_width; }
 static size_t padded_stride(int width) { return (size_t)3 * width + RESIZE_SLACK; }
 
-static layout as_stored(const layout *sizes, int orientation) {
+static layout unturned_sizes(const layout *sizes, int orientation) {
     if (!orientation_swaps_axes(orientation)) return *sizes;
     return (layout){sizes->height,        sizes->width,         sizes->content_height,
                     sizes->content_width, sizes->canvas_height, sizes->canvas_width};
@@ -65,7 +65,7 @@ static size_t ring_stride(const layout *stored, int orientation) {
 }
 
 size_t painter_bytes(const layout *sizes, int orientation) {
-    const layout stored = as_stored(sizes, orientation);
+    const layout stored = unturned_sizes(sizes, orientation);
     const size_t unturned = orientation == UPRIGHT ? 0 : BAND_LINES * padded_stride(stored.content_width);
     const size_t frame = frame_stride(sizes) * sizes->canvas_height;
     if (!resizes(sizes)) return frame + unturned;
@@ -89,14 +89,18 @@ static bool prepare_resize(painter *self) {
 
 painter *painter_open(const layout *sizes, int orientation, failure *why) {
     painter *self = malloc(sizeof *self);
-    if (!self) return fail(why, "out of memory"), NULL;
-    *self = (painter){.sizes = *sizes, .stored = as_stored(sizes, orientation), .orientation = orientation};
+    if (!self) {
+        fail_out_of_memory(why);
+        return NULL;
+    }
+    *self = (painter){.sizes = *sizes, .stored = unturned_sizes(sizes, orientation), .orientation = orientation};
     self->frame = pixels_allocate(frame_stride(sizes) * sizes->canvas_height);
     if (orientation != UPRIGHT) self->unturned = malloc(BAND_LINES * padded_stride(self->stored.content_width));
     if (self->frame && (orientation == UPRIGHT || self->unturned) && (!resizes(sizes) || prepare_resize(self)))
         return self;
     free(painter_close(self));
-    return fail(why, "out of memory"), NULL;
+    fail_out_of_memory(why);
+    return NULL;
 }
 
 static size_t content_stride(const painter *self) {
@@ -119,8 +123,14 @@ static void turn_band(const painter *self, int last) {
     const ptrdiff_t stride = (ptrdiff_t)content_stride(self), next_line = (ptrdiff_t)frame_stride(&self->sizes);
     ptrdiff_t right = sideways ? next_line : 3, down = sideways ? 3 : next_line;
     uint8_t *out = self->frame;
-    if (orientation_from_right(self->orientation)) out += right * (width - 1), right = -right;
-    if (orientation_from_bottom(self->orientation)) out += down * (self->stored.content_height - 1), down = -down;
+    if (orientation_from_right(self->orientation)) {
+        out += right * (width - 1);
+        right = -right;
+    }
+    if (orientation_from_bottom(self->orientation)) {
+        out += down * (self->stored.content_height - 1);
+        down = -down;
+    }
     out += down * (last + 1 - lines);
     const uint8_t *in = self->unturned;
     for (int x = 0; x < width; x++, out += right, in += 3)
@@ -169,7 +179,10 @@ bool painter_next(painter *self, band *next) {
         resize_band(self);
     else if (self->unturned && first > 0)
         turn_band(self, first - 1);
-    if (left == 0) return pad(self->frame, &self->sizes), false;
+    if (left == 0) {
+        pad(self->frame, &self->sizes);
+        return false;
+    }
 
     *next = self->current = (band){
         .pixels = !resizes(stored)                            ? content_line(self, first)
@@ -193,4 +206,11 @@ uint8_t *painter_close(painter *self) {
     free((void *)self->tap_lines);
     free(self);
     return frame;
+}
+
+uint8_t *painter_finish(painter *self, bool complete) {
+    uint8_t *frame = painter_close(self);
+    if (complete) return frame;
+    free(frame);
+    return NULL;
 }

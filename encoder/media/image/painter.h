@@ -1,6 +1,6 @@
 // Paints one frame of a canvas from RGB lines as a file stores them, resizing them and turning them upright as they
 // arrive. A source that yields its lines in order is thus never held whole:
-//     for (band next; painter_next(brush, &next);) fill(next);
+//     for (band next; painter_next(out, &next);) fill(next);
 #pragma once
 #include "encoder/media/image/geometry.h"
 #include "encoder/media/image/orientation.h"
@@ -23,6 +23,8 @@ painter *painter_open(const layout *sizes, int orientation, failure *why);
 bool painter_next(painter *self, band *next);
 // Returns the frame, for the caller to free.
 uint8_t *painter_close(painter *self);
+// The same if it is `complete`; otherwise frees the frame too, and returns NULL.
+uint8_t *painter_finish(painter *self, bool complete);
 
 // The most memory that a painter holds, its frame included.
 size_t painter_bytes(const layout *sizes, int orientation);

@@ -51,11 +51,19 @@ void picture_paint(painter *out, const picture *in, const image_options *options
                     background);
 }
 
-void cmyk_to_rgb(uint8_t *pixels, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        const int k = pixels[4 * i + 3];
-        for (int c = 0; c < 3; c++) pixels[3 * i + c] = (pixels[4 * i + c] * k + 127) / 255;
+void cmyk_to_rgb(uint8_t *pixels, size_t count, bool alpha) {
+    const uint8_t *in = pixels;
+    for (size_t i = 0; i < count; i++, in += 4 + alpha, pixels += 3 + alpha) {
+        const int k = in[3];
+        for (int c = 0; c < 3; c++) pixels[c] = (in[c] * k + 127) / 255;
+        if (alpha) pixels[3] = in[4];
     }
+}
+
+void ignore_unset_alpha(uint8_t *pixels, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (pixels[4 * i + 3]) return;
+    for (size_t i = 0; i < count; i++) pixels[4 * i + 3] = OPAQUE;
 }
 
 void unpremultiply(uint8_t *pixels, size_t count, int channels) {
@@ -64,4 +72,9 @@ void unpremultiply(uint8_t *pixels, size_t count, int channels) {
         for (int c = 0; alpha && c < channels - 1; c++)
             pixels[c] = pixels[c] < alpha ? pixels[c] * OPAQUE / alpha : OPAQUE;
     }
+}
+
+void invert_colours(uint8_t *pixels, size_t count, int channels, int colours) {
+    for (size_t i = 0; i < count; i++, pixels += channels)
+        for (int c = 0; c < colours; c++) pixels[c] ^= 255;
 }

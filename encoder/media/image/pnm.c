@@ -1,5 +1,4 @@
-// PBM, PGM and PPM, which hold bare samples. They are read in place: stb_image ignores the header's maximum,
-// swaps the bytes of 16-bit samples and knows neither bitmaps nor the text forms.
+// PBM, PGM and PPM, which hold bare samples. They are read in place.
 #include "encoder/media/image/decoder.h"
 
 #include <ctype.h>
@@ -53,30 +52,34 @@ static int64_t read_sample(pnm *in, size_t x, size_t y) {
     return in->maximum > 255 ? line[2 * x] << 8 | line[2 * x + 1] : line[x];
 }
 
-static bool scale_samples(uint8_t *out, pnm *in, failure *why) {
-    for (size_t y = 0; y < (size_t)in->height; y++)
-        for (size_t x = 0; x < (size_t)in->width * in->channels; x++) {
+static bool is_deep(const pnm *in) { return in->maximum > UINT8_MAX; }
+static bool is_ready(const pnm *in) { return !in->text && in->maximum == UINT8_MAX; }
+
+// Deep samples keep their values, in 16 bits, and the others are scaled to 8.
+static bool read_samples(void *out, pnm *in, failure *why) {
+    for (size_t y = 0, i = 0; y < (size_t)in->height; y++)
+        for (size_t x = 0; x < (size_t)in->width * in->channels; x++, i++) {
             const int64_t value = read_sample(in, x, y);
             if (value < 0 && !in->samples.size) return fail_cut(why, "PNM");
             if (value < 0 || value > in->maximum) return fail_damaged(why, "PNM", "a sample is out of range");
-            *out++ = in->bitmap                  ? 255 * !value
-                     : in->maximum == UINT16_MAX ? value >> 8
-                                                 : lrint((double)value / (double)in->maximum * 255);
+            if (is_deep(in))
+                ((uint16_t *)out)[i] = value;
+            else
+                ((uint8_t *)out)[i] = in->bitmap ? 255 * !value : lrint((double)value / (double)in->maximum * 255);
         }
     return true;
 }
-
-static bool is_ready(const pnm *in) { return !in->text && in->maximum == 255; }
 
 static bool recognise(span file) {
     return file.size >= 3 && file.data[0] == 'P' && file.data[1] >= '1' && file.data[1] <= '6' &&
            (isspace(file.data[2]) || file.data[2] == '#');
 }
 
-static bool read_header(image_header *out, span file, failure *why) {
+static bool read_header(image_source *source, failure *why) {
     pnm in;
-    if (!parse(&in, file, why)) return false;
-    *out = (image_header){in.width, in.height, UPRIGHT, is_ready(&in) ? 0 : in.channels};
+    if (!parse(&in, source->file, why)) return false;
+    const int held = is_ready(&in) ? 0 : in.channels * (1 + is_deep(&in));
+    source->header = (image_header){in.width, in.height, UPRIGHT, held, is_deep(&in)};
     return true;
 }
 
@@ -86,15 +89,25 @@ static bool decode(painter *out, const image_source *source, failure *why) {
     if (!in.text && in.samples.size < line_bytes(&in) * in.height) return fail_cut(why, "PNM");
 
     picture whole = {in.samples.data, in.width * in.channels, (int)in.width, (int)in.height, in.channels};
-    uint8_t *scaled = NULL;
+    uint8_t *samples = NULL;
     if (!is_ready(&in)) {
-        whole.pixels = scaled = pixels_allocate(whole.stride * whole.height);
-        if (!scaled) return fail(why, "out of memory");
-        if (!scale_samples(scaled, &in, why)) return free(scaled), false;
+        whole.pixels = samples = pixels_allocate(whole.stride * whole.height * (1 + is_deep(&in)));
+        if (!samples) return fail_out_of_memory(why);
     }
-    picture_paint(out, &whole, source->options);
-    free(scaled);
-    return true;
+    const deep_picture deep = {samples,      SAMPLE_U16,  whole.width,
+                               whole.height, in.channels, .white = (double)in.maximum};
+    const bool read = is_ready(&in) || (read_samples(samples, &in, why) &&
+                                        (!is_deep(&in) || levels_apply(&deep, &source->options->levels, why)));
+    if (read) picture_paint(out, &whole, source->options);
+    free(samples);
+    return read;
 }
 
-const decoder pnm_decoder = {"PNM", recognise, NULL, read_header, decode};
+static span after_end(span file) {
+    pnm in;
+    failure ignored;
+    if (!parse(&in, file, &ignored) || !image_within_limits(in.width, in.height, &ignored)) return (span){0};
+    return in.text ? SPAN_FIND(in.samples, "\nP") : span_from(in.samples, line_bytes(&in) * in.height);
+}
+
+const decoder pnm_decoder = {"PNM", recognise, NULL, read_header, decode, after_end};

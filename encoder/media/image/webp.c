@@ -1,6 +1,5 @@
 // WebP through libwebp: a still image, or the first frame of an animation on its transparent canvas.
 #include "encoder/media/image/decoder.h"
-#include "encoder/media/image/optional.h"
 
 #include <stdlib.h>
 
@@ -18,17 +17,24 @@ static bool recognise(span file) { return SPAN_HAS(file, 0, "RIFF") && SPAN_HAS(
     X(WebPDecodeRGBAInto)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 
-static bool load(failure *why) {
-    static optional_library library = {"WebP", "libwebp-dev", "libwebpdemux.so.2", FUNCTIONS(LIBRARY_NAME),
-                                       .pointers = &api};
-    return optional_load(&library, why);
-}
+static optional_library library = {"reading WebP", "libwebp-dev", "libwebpdemux.so.2", FUNCTIONS(LIBRARY_NAME),
+                                   .pointers = &api};
 
+// A still image may be cut in the metadata that follows its pixels.
 static WebPDemuxer *open_container(span file, failure *why) {
-    if (file.size - 8 < span_little(file, 4, 4)) return fail_cut(why, "WebP"), NULL;
-    WebPDemuxer *container = api.WebPDemuxInternal(&(WebPData){file.data, file.size}, 0, NULL, WEBP_DEMUX_ABI_VERSION);
-    if (!container) fail_damaged(why, "WebP", "its chunks are not valid");
-    return container;
+    const bool is_cut = file.size - 8 < span_little(file, 4, 4);
+    WebPDemuxer *container =
+        api.WebPDemuxInternal(&(WebPData){file.data, file.size}, is_cut, NULL, WEBP_DEMUX_ABI_VERSION);
+    WebPIterator frame;
+    if (container && (!is_cut || (!(api.WebPDemuxGetI(container, WEBP_FF_FORMAT_FLAGS) & ANIMATION_FLAG) &&
+                                  api.WebPDemuxGetFrame(container, 1, &frame) && frame.complete)))
+        return container;
+    api.WebPDemuxDelete(container);
+    if (is_cut)
+        fail_cut(why, "WebP");
+    else
+        fail_damaged(why, "WebP", "its chunks are not valid");
+    return NULL;
 }
 
 static span find_chunk(const WebPDemuxer *container, const char *type) {
@@ -36,8 +42,9 @@ static span find_chunk(const WebPDemuxer *container, const char *type) {
     return api.WebPDemuxGetChunk(container, type, 1, &found) ? (span){found.chunk.bytes, found.chunk.size} : (span){0};
 }
 
-static bool read_header(image_header *out, span file, failure *why) {
-    WebPDemuxer *container = open_container(file, why);
+static bool read_header(image_source *source, failure *why) {
+    image_header *out = &source->header;
+    WebPDemuxer *container = open_container(source->file, why);
     if (!container) return false;
     out->width = api.WebPDemuxGetI(container, WEBP_FF_CANVAS_WIDTH);
     out->height = api.WebPDemuxGetI(container, WEBP_FF_CANVAS_HEIGHT);
@@ -75,7 +82,7 @@ static bool paint_first_frame(painter *out, const WebPDemuxer *container, const 
     const size_t stride = (size_t)4 * width, size = stride * height;
     const size_t corner = frame.y_offset * stride + (size_t)4 * frame.x_offset;
     uint8_t *pixels = pixels_allocate(size);
-    if (!pixels) return fail(why, "out of memory");
+    if (!pixels) return fail_out_of_memory(why);
     if (frame.width < width || frame.height < height) memset(pixels, 0, size);
 
     const span chunks = {frame.fragment.bytes, frame.fragment.size};
@@ -93,9 +100,10 @@ static bool decode(painter *out, const image_source *source, failure *why) {
     return painted;
 }
 
-const decoder webp_decoder = {"WebP", recognise, load, read_header, decode};
-#else
-static bool load(failure *why) { return optional_load(&(optional_library){"WebP", .package = "libwebp-dev"}, why); }
+static span after_end(span file) { return span_from(file, (size_t)8 + span_little(file, 4, 4)); }
 
-const decoder webp_decoder = {"WebP", recognise, .load = load};
+const decoder webp_decoder = {"WebP", recognise, &library, read_header, decode, after_end};
+#else
+static optional_library library = {"reading WebP", .package = "libwebp-dev"};
+const decoder webp_decoder = {"WebP", recognise, .library = &library};
 #endif

@@ -1,0 +1,57 @@
+#include "encoder/media/image/by_ffmpeg.h"
+
+#include "encoder/media/program.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_SECONDS = 60 };
+
+// ffmpeg fills in what a file lacks, so any complaint counts as a failure.
+static bool collect(program *ffmpeg, void *pixels, size_t size, const char *format, failure *why) {
+    const bool is_whole = fread(pixels, 1, size, ffmpeg->output) == size && fgetc(ffmpeg->output) == EOF;
+    const program_outcome outcome = program_wait(ffmpeg, why);
+    char said[256] = "";
+    if (outcome == PROGRAM_KILLED) return false;
+    if (!fgets(said, sizeof said, ffmpeg->messages) && outcome == PROGRAM_ENDED && is_whole) return true;
+    return fail(why,
+                "the %s file is cut short or damaged, or ffmpeg cannot read its kind (%s); copy it again or "
+                "convert it to PNG",
+                format, *said ? ffmpeg_cause(said) : "it gives another size");
+}
+
+void *ffmpeg_decode_image(const image_source *source, const char *codec, const char *format, failure *why) {
+    const image_header *header = &source->header;
+    const size_t size = (size_t)header->width * header->height * (header->deep ? 8 : 4);
+    char file_size[24];
+    snprintf(file_size, sizeof file_size, "%zu", source->file.size);
+    // clang-format off
+    const char *arguments[] = {
+        "ffmpeg", "-nostdin", "-v", "error", "-protocol_whitelist", "file", "-fflags", "+noparse+nofillin",
+        "-f", "image2pipe", "-frame_size", file_size, "-c:v", codec, "-threads", "1", "-i", FFMPEG_INPUT,
+        "-sws_flags", "accurate_rnd+full_chroma_int+bitexact", "-pix_fmt", header->deep ? "rgba64" : "rgba",
+        "-threads", "1", "-f", "rawvideo", "pipe:1", NULL};
+    // clang-format on
+    const int input = memory_file(source->file.data, source->file.size, why);
+    if (input < 0) return NULL;
+    void *pixels = pixels_allocate(size);
+    program ffmpeg = {0};
+    const bool decoded = (pixels || fail_out_of_memory(why)) &&
+                         program_start(&ffmpeg, &(invocation){arguments, "ffmpeg", input, MAX_SECONDS}, why) &&
+                         collect(&ffmpeg, pixels, size, format, why);
+    program_close(&ffmpeg);
+    close(input);
+    if (decoded) return pixels;
+    free(pixels);
+    return NULL;
+}
+
+bool ffmpeg_paint_image(painter *out, const image_source *source, const char *codec, const char *format, failure *why) {
+    uint8_t *pixels = ffmpeg_decode_image(source, codec, format, why);
+    if (!pixels) return false;
+    const int width = (int)source->header.width, height = (int)source->header.height;
+    ignore_unset_alpha(pixels, (size_t)width * height);
+    picture_paint(out, &(picture){pixels, (size_t)4 * width, width, height, 4}, source->options);
+    free(pixels);
+    return true;
+}
