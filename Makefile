@@ -1,10 +1,12 @@
-# make            builds build/glmvis, with the CUDA back end if nvcc is found; NVCC= leaves it out
+# make            builds build/glmvis and libglmvis, with the CUDA back end if nvcc is found; NVCC= leaves it out
 # make demo       installs missing packages, builds, and encodes a sample image
 # make test       installs missing packages, builds, and runs the tests; ONLY=NAME picks test files
 # make fuzz       runs the fuzz harnesses for FUZZ_SECONDS each; ONLY=NAME picks among them
 # make install    installs under PREFIX and DESTDIR; also uninstall, dist and clean
 BUILD ?= build
 PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+OBJCOPY ?= objcopy
 CFLAGS ?= -O3 -g
 NVCCFLAGS ?= -O3 -lineinfo
 FUZZ_SECONDS ?= 600
@@ -21,10 +23,12 @@ WARNINGS ?= -Wall -Wextra
 # No contraction: the resize and the stand-in weights must give the same bytes on every machine.
 # Nothing reads the float exception flags, and keeping them would stop loops with comparisons from vectorising.
 HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping-math $(WARNINGS) \
+	-fPIC -fno-semantic-interposition -ffunction-sections \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) openblas; pkg-config --silence-errors --cflags libopenjp2))
 LIBRARIES = -fopenmp $(shell pkg-config --libs $(PACKAGES)) -lm -ldl
 
-SOURCES = $(wildcard encoder/*.c encoder/*/*.c encoder/*/*/*.c weights/*.c base/*.c kernels/cpu/*.c kernels/cpu/*/*.c)
+SOURCES = $(filter-out encoder/python/%,$(wildcard encoder/*/*.c encoder/*/*/*.c)) \
+	$(wildcard weights/*.c base/*.c kernels/cpu/*.c kernels/cpu/*/*.c)
 TESTS = $(wildcard tests/test_*.c)
 
 ifeq ($(NVCC),)
@@ -36,7 +40,7 @@ TESTS += $(wildcard tests/test_*.cu)
 # NVIDIA's installer has lib64, conda has lib, and both may have targets/.
 CUDA_LIBRARY_FOLDER := $(dir $(firstword $(wildcard $(addprefix $(CUDA_ROOT)/,$(addsuffix /libcudart_static.a,lib64 lib targets/*/lib)))))
 LIBRARIES += $(if $(CUDA_LIBRARY_FOLDER),-L$(CUDA_LIBRARY_FOLDER) -Xlinker -rpath=$(CUDA_LIBRARY_FOLDER)) -lcudart_static -lstdc++ -lrt
-CUDA_FLAGS = -std=c++20 -I. $(addprefix -Xcompiler=,$(WARNINGS)) -Xptxas=-warn-spills \
+CUDA_FLAGS = -std=c++20 -I. $(addprefix -Xcompiler=,$(WARNINGS) -fPIC -fno-gnu-unique) -Xptxas=-warn-spills \
 	$(if $(filter -Werror,$(WARNINGS)),-Werror=all-warnings)
 # Machine code runs on its own generation: sm_80's on sm_86 and sm_89 too. Any other card compiles the PTX when it first
 # runs. CUDA_CODE=compute_80:compute_80 makes a later card run what sm_80 gets.
@@ -57,7 +61,7 @@ MAKE_ON_ALL_CORES = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS))
 
 .PHONY: all demo test test-programs fuzz fuzzers install uninstall dist clean print-host-flags FORCE
 .DELETE_ON_ERROR:
-all: $(BUILD)/glmvis
+all: $(BUILD)/glmvis $(BUILD)/libglmvis.so $(BUILD)/libglmvis.a
 
 # What this machine has. The file changes, and so rebuilds the host code, when a package or CUDA comes or goes.
 $(BUILD)/found: FORCE
@@ -67,21 +71,43 @@ $(BUILD)/found: FORCE
 		$$($(CC) -E -include gif_lib.h -xc /dev/null >/dev/null 2>&1 && echo giflib) >$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
-$(BUILD)/%.c.o: %.c $(BUILD)/found
+$(BUILD)/%.c.o: %.c $(BUILD)/found Makefile
 	@mkdir -p $(@D)
 	$(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/%.cu.o: %.cu
+$(BUILD)/%.cu.o: %.cu Makefile
 	@mkdir -p $(@D)
 	$(NVCC) $(CUDA_FLAGS) $(CUDA_TARGETS) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/libglmvis.a: $(OBJECTS)
+$(BUILD)/internal.a: $(OBJECTS)
 $(BUILD)/libtests.a: $(TEST_SUPPORT:%=$(BUILD)/%.o)
-$(BUILD)/libglmvis.a $(BUILD)/libtests.a:
+$(BUILD)/internal.a $(BUILD)/libtests.a:
 	rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/glmvis: $(BUILD)/main.c.o $(BUILD)/libglmvis.a
+$(BUILD)/glmvis: $(BUILD)/main.c.o $(BUILD)/internal.a
 	$(LINK)
+
+# The library
+
+VERSION = $(shell sed -n 's/.*GLMVIS_VERSION "\(.*\)"/\1/p' encoder/version.h)
+SONAME = libglmvis.so.0
+PUBLIC_FUNCTIONS = $(shell grep -v '^static' encoder/glmvis.h | grep -oP '^\w.*\b\Kglmvis_\w+(?=\x28)')
+
+# What the public functions need, as one object in which every other name is local.
+$(BUILD)/libglmvis.o: $(BUILD)/internal.a
+	$(LD) -r --gc-sections --force-group-allocation $(PUBLIC_FUNCTIONS:%=--undefined=%) $< -o $@
+	$(OBJCOPY) --wildcard --keep-global-symbol='glmvis_*' $@
+
+$(BUILD)/libglmvis.a: $(BUILD)/libglmvis.o
+	rm -f $@ && $(AR) rcs $@ $<
+
+# It is never unloaded, since OpenMP's threads may still be ending.
+$(BUILD)/$(SONAME): $(BUILD)/libglmvis.o encoder/glmvis.map
+	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,--as-needed,-z,nodelete,-soname,$(SONAME),--version-script=encoder/glmvis.map \
+		$< $(LIBRARIES) -o $@
+
+$(BUILD)/libglmvis.so: $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
 
 demo:
 	@scripts/setup.sh
@@ -91,7 +117,7 @@ demo:
 # Tests
 
 $(foreach main,$(TEST_MAINS),$(eval $(BUILD)/$(basename $(main)): $(BUILD)/$(main).o))
-$(TEST_PROGRAMS): $(BUILD)/libtests.a $(BUILD)/libglmvis.a
+$(TEST_PROGRAMS): $(BUILD)/libtests.a $(BUILD)/internal.a
 	$(LINK)
 
 test-programs: all $(TEST_PROGRAMS)
@@ -101,7 +127,7 @@ test:
 	+@$(MAKE_ON_ALL_CORES) -s test-programs
 	@tests/run.sh $(BUILD) $(ONLY)
 
-$(FUZZERS): $(BUILD)/%: $(BUILD)/%.c.o $(BUILD)/libglmvis.a
+$(FUZZERS): $(BUILD)/%: $(BUILD)/%.c.o $(BUILD)/internal.a
 	$(LINK) -fsanitize=fuzzer
 
 fuzzers: $(FUZZERS)
@@ -117,21 +143,29 @@ print-host-flags:
 
 # Installing
 
-VERSION = $(shell sed -n 's/.*GLMVIS_VERSION "\(.*\)"/\1/p' encoder/version.h)
 INSTALLED_PROGRAM = "$(DESTDIR)$(PREFIX)/bin/glmvis"
 INSTALLED_MANUAL = "$(DESTDIR)$(PREFIX)/share/man/man1/glmvis.1"
 INSTALLED_COMPLETION = "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/glmvis"
+INSTALLED_HEADER = "$(DESTDIR)$(PREFIX)/include/glmvis.h"
+INSTALLED_LIBRARIES = $(foreach name,$(SONAME) libglmvis.so libglmvis.a pkgconfig/glmvis.pc,"$(DESTDIR)$(LIBDIR)/$(name)")
 
 $(BUILD)/glmvis.1: $(BUILD)/glmvis scripts/manual.sh
 	scripts/manual.sh $< >$@
 
-install: $(BUILD)/glmvis $(BUILD)/glmvis.1
+install: all $(BUILD)/glmvis.1
 	install -D -m 755 $(BUILD)/glmvis $(INSTALLED_PROGRAM)
 	install -D -m 644 $(BUILD)/glmvis.1 $(INSTALLED_MANUAL)
 	install -D -m 644 scripts/completion.bash $(INSTALLED_COMPLETION)
+	install -D -m 644 encoder/glmvis.h $(INSTALLED_HEADER)
+	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig"
+	install -m 644 $(BUILD)/$(SONAME) $(BUILD)/libglmvis.a "$(DESTDIR)$(LIBDIR)"
+	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libglmvis.so"
+	sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|; s|@LIBRARIES@|$(LIBRARIES)|' \
+		encoder/glmvis.pc.in >"$(DESTDIR)$(LIBDIR)/pkgconfig/glmvis.pc"
+	@[ -n "$(DESTDIR)" ] || [ ! -w /etc/ld.so.cache ] || PATH=$$PATH:/sbin ldconfig
 
 uninstall:
-	rm -f $(INSTALLED_PROGRAM) $(INSTALLED_MANUAL) $(INSTALLED_COMPLETION)
+	rm -f $(INSTALLED_PROGRAM) $(INSTALLED_MANUAL) $(INSTALLED_COMPLETION) $(INSTALLED_HEADER) $(INSTALLED_LIBRARIES)
 
 dist:
 	@mkdir -p $(BUILD)

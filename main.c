@@ -42,12 +42,19 @@ static void print_help(FILE *out) {
 }
 
 static int run(int argc, char **argv) {
-    if (argc < 2) return print_help(stderr), EXIT_CANNOT_RUN;
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_CANNOT_RUN;
+    }
     const char *word = argv[1];
-    if (!strcmp(word, "--version")) return puts(VERSION_LINE), 0;
+    if (!strcmp(word, "--version")) {
+        puts(VERSION_LINE);
+        return 0;
+    }
     if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help")) {
-        if (argc < 3 || argv[2][0] == '-') return print_help(stdout), 0;
-        return run(3, (char *[]){argv[0], argv[2], "--help", NULL});
+        if (argc > 2 && argv[2][0] != '-') return run(3, (char *[]){argv[0], argv[2], "--help", NULL});
+        print_help(stdout);
+        return 0;
     }
     suggestion nearest = {.typed = word};
     for (int i = 0; commands[i].name; i++) {

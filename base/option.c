@@ -103,3 +103,11 @@ bool option_set(const option *table, const char *name, const char *text, failure
     spell_as_name(spelt, nearest.best);
     return fail_as(why, FAILURE_REQUEST, "there is no option %s; did you mean %s?", name, spelt);
 }
+
+bool options_set(const option *table, const char *const *pairs, failure *why) {
+    for (; pairs && pairs[0]; pairs += 2) {
+        if (!pairs[1]) return fail_as(why, FAILURE_REQUEST, "the option %s needs a value", pairs[0]);
+        if (!option_set(table, pairs[0], pairs[1], why)) return false;
+    }
+    return true;
+}

@@ -35,6 +35,8 @@ bool parse_choice(const option *self, const char *text, failure *why);  // an en
 // Sets the option whose name is `name` with `_` for `-`, as in "max_tokens". One that takes no value on the command
 // line takes "true" or "false" here. The table ends with {0}.
 bool option_set(const option *table, const char *name, const char *text, failure *why);
+// The same for names and values in turn, which end with NULL. NULL itself sets nothing.
+bool options_set(const option *table, const char *const *pairs, failure *why);
 
 // A whole number from `least` to `most` that fills the text.
 bool read_integer(int *out, const char *text, int least, int most);

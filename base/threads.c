@@ -1,18 +1,18 @@
 #include "base/threads.h"
 
-#include "base/allocate.h"
-
 #include <fnmatch.h>
 #include <limits.h>
 #include <omp.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 // The number at this place on the file's first line. It is 0 for a word such as "max", or if there is no file.
 static long read_field(const char *folder, const char *name, int place) {
-    char *path = format_text("%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    free(path);
+    char path[PATH_MAX];
+    FILE *file = snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
     if (!file) return 0;
     char line[64] = "";
     char *next = fgets(line, sizeof line, file);
@@ -31,14 +31,14 @@ static int quota_of_group(const char *folder, bool version_2) {
 
 // In a container the group's own folder may be the mount itself, which is then found as a parent.
 static int least_quota(const char *mounts, const char *group, bool version_2) {
-    char *folder = format_text("%s%s%s/", mounts, version_2 ? "" : "/cpu", group);
+    char folder[PATH_MAX];
+    if (snprintf(folder, sizeof folder, "%s%s%s/", mounts, version_2 ? "" : "/cpu", group) >= PATH_MAX) return INT_MAX;
     int least = INT_MAX;
     for (char *slash; (slash = strrchr(folder + strlen(mounts), '/'));) {
         *slash = '\0';
         const int quota = quota_of_group(folder, version_2);
         least = MIN(least, quota);
     }
-    free(folder);
     return least;
 }
 
@@ -82,16 +82,18 @@ static void *begin_thread(void *given) {
 }
 
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, failure *why) {
-    start_order *order = allocate(sizeof *order);
+    start_order *order = malloc(sizeof *order);
+    if (!order) return fail_out_of_memory(why);
     *order = (start_order){run, argument, omp_get_max_threads()};
     if (pthread_create(thread, NULL, begin_thread, order) == 0) return true;
     free(order);
     return fail(why, "cannot start a thread; raise the limit on processes (ulimit -u) or on memory (ulimit -v)");
 }
 
-struct timespec time_after(long delay_ns) {
+struct timespec time_after(double seconds) {
+    enum { SECOND_NS = 1000000000 };
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    const long total = now.tv_nsec + delay_ns;
-    return (struct timespec){now.tv_sec + total / 1000000000, total % 1000000000};
+    const int64_t total = now.tv_nsec + (int64_t)(MIN(seconds, INT_MAX) * SECOND_NS);
+    return (struct timespec){now.tv_sec + total / SECOND_NS, total % SECOND_NS};
 }

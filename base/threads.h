@@ -14,5 +14,5 @@ int default_threads(void);
 // The new thread inherits the caller's number of OpenMP threads, which pthread_create alone would not give it.
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, failure *why);
 
-// A deadline on CLOCK_MONOTONIC, less than a second from now.
-struct timespec time_after(long delay_ns);
+// A deadline on CLOCK_MONOTONIC.
+struct timespec time_after(double seconds);

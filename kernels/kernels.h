@@ -84,6 +84,7 @@ typedef struct {
     void (*merge)(lane *work);                      // the same, and then y = swiglu(gelu(layer_norm(y W))) W
     // Starts to give each image's result its part of y [rows / 4, OUT_WIDTH] if `tokens`, and otherwise of
     // x [rows, WIDTH]. `results` stays valid until `receive`; if it is NULL, the values stay on the device as float32.
+    // In a step_by_step batch, more steps may follow it and its `receive`: neither they nor `downsample` change x.
     void (*finish)(lane *work, bool tokens, embedding *results);
 
     // Waits until the results of `finish`, if any, are complete.

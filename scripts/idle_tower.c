@@ -1,16 +1,16 @@
-// Takes the place of tower_encode for scripts/measure-stores.sh, and returns at once with one row for each canvas.
+// Takes the place of tower_encode for scripts/measure-stores.sh, and returns at once.
 #include "encoder/core/tower.h"
 
-bool idle_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
-                 const output_form *form, failure *why) __asm__("__wrap_tower_encode");
+#include <string.h>
 
-bool idle_encode(tower_job *job, embedding *results, const canvas *canvases, int count, stage stop,
-                 const output_form *form, failure *why) {
+bool idle_encode(tower_job *job, const tower_batch *batch, failure *why) __asm__("__wrap_tower_encode");
+
+bool idle_encode(tower_job *job, const tower_batch *batch, failure *why) {
     (void)job;
-    (void)canvases;
-    static const uint16_t ones[WIDTH] = {[0 ... WIDTH - 1] = 0x3c00};
-    for (int i = 0; i < count; i++)
-        results[i] = (embedding){.values = ones, .rows = 1, .columns = WIDTH, .finite = true};
-    return (stop.kind == STAGE_EMBED && form->pool && form->type == TYPE_F16) ||
-           fail(why, "this build takes only --stage embed --pool mean --dtype f16");
+    (void)why;
+    for (embedding *result = batch->results; result < batch->results + batch->count; result++) {
+        memset(result->values, 0x3c, embedding_bytes(result));
+        result->finite = true;
+    }
+    return true;
 }

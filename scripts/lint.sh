@@ -18,6 +18,7 @@ scripts/setup.sh lint
 [[ -x $venv/bin/mypy ]] || { python3 -m venv "$venv" && "$venv/bin/pip" -q install ruff==0.14.0 mypy==1.18.2; }
 
 over '*.c *.h *.cu *.cuh' clang-format --dry-run -Werror
+over '*.c *.h *.cu *.cuh' scripts/check-includes.sh
 over '*.sh *.bash .ci/run' shellcheck -x
 over '*.py' "$venv/bin/ruff" check -q
 over '*.py' "$venv/bin/ruff" format -q --diff

@@ -19,8 +19,6 @@ int command_view(int argc, char **argv);
 
 // Says why, and returns EXIT_CANNOT_RUN.
 static inline int cannot_run(const failure *why) {
-    failure worded = *why;
-    reword_for_command_line(&worded);
-    say("%s", worded.text);
+    say_failure(why);
     return EXIT_CANNOT_RUN;
 }

@@ -33,6 +33,12 @@ void reword_for_command_line(failure *why) {
     *out = '\0';
 }
 
+void say_failure(const failure *why) {
+    failure worded = *why;
+    reword_for_command_line(&worded);
+    say("%s", worded.text);
+}
+
 static void say_notice(const char *text) { say("%s", text); }
 
 engine_options command_engine_options(void) {

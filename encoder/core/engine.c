@@ -22,6 +22,7 @@ struct engine {
     bool loaded;
     failure why;
     failure notices[MAX_NOTICES];
+    const char *notice_texts[MAX_NOTICES + 1];
     int notice_count;
 };
 
@@ -48,7 +49,8 @@ static void await(engine *self, milestone point) {
 }
 
 static void add_notice(engine *self, const char *start, const char *end) {
-    failure *notice = &self->notices[self->notice_count++];
+    failure *notice = &self->notices[self->notice_count];
+    self->notice_texts[self->notice_count++] = notice->text;
     fail(notice, "%s%s", start, end);
     if (self->options.on_notice) self->options.on_notice(notice->text);
 }
@@ -131,6 +133,4 @@ tower *engine_tower(engine *self, failure *why) {
     return NULL;
 }
 
-const char *engine_notice(const engine *self, int index) {
-    return index < self->notice_count ? self->notices[index].text : NULL;
-}
+const char *const *engine_notices(const engine *self) { return self->notice_texts; }

@@ -8,7 +8,7 @@ typedef struct {
     const char *model; // as weights_open takes it
     tower_options tower;
     double block_epsilon; // 0 for the weights' own
-    // If not NULL, it is given each of engine_notice's sentences once that is known, on any thread.
+    // If not NULL, it is given each of engine_notices once that is known, on any thread.
     void (*on_notice)(const char *text);
 } engine_options;
 
@@ -44,5 +44,5 @@ const backend *engine_backend(engine *self, failure *why);
 tower *engine_tower(engine *self, failure *why);
 
 // What a user should hear of: stand-in weights, or a device or precision that is not the one hoped for.
-// Returns NULL past the last. Call it after engine_backend.
-const char *engine_notice(const engine *self, int index);
+// They end with NULL. Call it after engine_backend.
+const char *const *engine_notices(const engine *self);

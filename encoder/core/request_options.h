@@ -8,7 +8,7 @@ typedef struct glmvis_options {
     media_options media;
     stage stop;
     output_form form;
-    bool on_device;
+    bool on_device, in_parts; // as in glmvis.h
 } request_options;
 
 #define DEFAULT_REQUEST_OPTIONS ((request_options){.stop.kind = STAGE_OUTPUT})

@@ -15,6 +15,13 @@ struct tower {
     tower *exact; // for images that overflow in 16 bits; opened at the first
 };
 
+typedef struct {
+    stage_observer *observe;
+    void *context;
+    value_type type;
+    void *values; // every stage has as many as the output
+} trace;
+
 struct tower_job {
     tower *owner;
     const backend_operations *run;
@@ -22,6 +29,7 @@ struct tower_job {
     packed_image *images;
     packed_batch batch;
     stage stop;
+    const trace *tracing; // or NULL
     int stamps;
     step stamped[MAX_STAMPS];
     tower_job *exact;
@@ -78,6 +86,8 @@ bool tower_load(tower *self, const model *weights, failure *why) {
 
 const backend *tower_backend(const tower *self) { return self->device; }
 
+int tower_device_index(const tower *self) { return self->options.device_index; }
+
 void tower_close(tower *self) {
     if (!self) return;
     tower_close(self->exact);
@@ -114,6 +124,16 @@ static void ended(tower_job *job, step done) {
     job->run->stamp(job->work, job->stamps++);
 }
 
+static bool reached(tower_job *job, stage point, failure *why) {
+    const trace *tracing = job->tracing;
+    if (!tracing) return true;
+    embedding result = embedding_of(&job->images->pixels, point, (output_form){.type = tracing->type});
+    result.values = tracing->values;
+    if (point.kind == STAGE_DOWNSAMPLE) job->run->downsample(job->work); // `merge` does not stop there
+    job->run->finish(job->work, point.kind >= STAGE_DOWNSAMPLE, &result);
+    return job->run->receive(job->work, why) && tracing->observe(tracing->context, point, &result, why);
+}
+
 static bool run_steps(tower_job *job, embedding *results, const atomic_bool *abandoned, failure *why) {
     const backend_operations *run = job->run;
     const stage_kind stop = job->stop.kind;
@@ -124,6 +144,7 @@ static bool run_steps(tower_job *job, embedding *results, const atomic_bool *aba
     ended(job, STEP_EMBED); // the first stamp only starts the clock
     run->embed(work);
     ended(job, STEP_EMBED);
+    if (!reached(job, (stage){STAGE_EMBED, 0}, why)) return false;
     for (int block = 0; block < blocks; block++) {
         if (abandoned && *abandoned) return fail_as(why, FAILURE_CANCELLED, "it was cancelled");
         run->project_qkv(work, block);
@@ -134,7 +155,9 @@ static bool run_steps(tower_job *job, embedding *results, const atomic_bool *aba
         ended(job, STEP_PROJECT);
         run->gated_mlp(work, block);
         ended(job, STEP_MLP);
+        if (!reached(job, (stage){STAGE_BLOCK, block}, why)) return false;
     }
+    if (!reached(job, (stage){STAGE_DOWNSAMPLE, 0}, why)) return false;
     if (stop >= STAGE_DOWNSAMPLE) {
         (stop == STAGE_OUTPUT ? run->merge : run->downsample)(work);
         ended(job, STEP_MERGE);
@@ -210,6 +233,22 @@ bool tower_encode(tower_job *job, const tower_batch *batch, failure *why) {
     for (int i = 0; i < batch->count && job->owner->device->arithmetic == PRECISION_HALF; i++)
         if (!batch->results[i].finite && !redo_exactly(job, batch, i, why)) return false;
     return true;
+}
+
+bool tower_trace(tower_job *job, const canvas *pixels, value_type type, stage_observer *observe, void *context,
+                 failure *why) {
+    const stage last = {STAGE_OUTPUT, 0};
+    if (!pack(job, &(tower_batch){.canvases = pixels, .count = 1, .stop = last}, why)) return false;
+    embedding output = embedding_of(pixels, last, (output_form){.type = type});
+    output.values = malloc(embedding_bytes(&output));
+    if (!output.values) return fail_out_of_memory(why);
+    job->batch.step_by_step = true;
+    job->tracing = &(trace){observe, context, type, output.values};
+    const bool traced = job->run->send(job->work, &job->batch, why) && forward(job, &output, NULL, why) &&
+                        observe(context, last, &output, why);
+    job->tracing = NULL;
+    free(output.values);
+    return traced;
 }
 
 bool tower_repeat(tower_job *job, double step_ms[STEPS], failure *why) {

@@ -2,7 +2,14 @@
 #pragma once
 #include "kernels/kernels.h"
 
+#ifdef __cplusplus
+extern "C++" {
+#include <atomic>
+}
+using std::atomic_bool;
+#else
 #include <stdatomic.h>
+#endif
 
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } device_kind;
 
@@ -38,6 +45,7 @@ tower *tower_open(const tower_options *options, failure *why);
 // `weights` must outlive the tower.
 bool tower_load(tower *self, const model *weights, failure *why);
 const backend *tower_backend(const tower *self);
+int tower_device_index(const tower *self);
 void tower_close(tower *self);
 
 // A job holds one batch's buffers, which grow to the largest batch it has seen.
@@ -57,6 +65,13 @@ typedef struct {
 // An image that overflows in 16 bits is encoded again in exact precision; the first such loads the weights a second
 // time.
 bool tower_encode(tower_job *job, const tower_batch *batch, failure *why);
+
+// Is lent one stage's values. To stop the pass, it fails.
+typedef bool stage_observer(void *context, stage reached, const embedding *result, failure *why);
+
+// Shows every stage from STAGE_EMBED on, in one pass. Nothing is redone if it overflows.
+bool tower_trace(tower_job *job, const canvas *pixels, value_type type, stage_observer *observe, void *context,
+                 failure *why);
 
 typedef enum { STEP_EMBED, STEP_QKV, STEP_ATTEND, STEP_PROJECT, STEP_MLP, STEP_MERGE, STEPS } step;
 

@@ -41,7 +41,7 @@ static result **take_group(committer *self) {
     result **group = self->waiting;
     self->waiting = NULL;
     self->waiting_bytes = 0;
-    self->next_turn = time_after(GATHER_NS);
+    self->next_turn = time_after(GATHER_NS * 1e-9);
     pthread_cond_broadcast(&self->has_room);
     pthread_mutex_unlock(&self->lock);
     return group;

@@ -1,6 +1,8 @@
 // Results on the card come from a stream-ordered pool, so that neither taking nor freeing one stalls the device.
 #include "kernels/cuda/result_memory.cuh"
 
+#include "kernels/cuda/streams.cuh"
+
 #include <map>
 #include <mutex>
 
@@ -24,13 +26,6 @@ cudaMemPool_t pool_of(int device) {
     return pool;
 }
 
-// The per-thread stream would wait for the host program's default stream.
-struct own_stream {
-    cudaStream_t handle;
-    own_stream() { check(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking)); }
-    ~own_stream() { cudaStreamDestroy(handle); }
-};
-
 bool pin(int device, void *start, size_t bytes) {
     failure ignored;
     return attempt(device, &ignored, [&] { check(cudaHostRegister(start, bytes, cudaHostRegisterDefault)); });
@@ -44,7 +39,7 @@ void unpin(int device, void *start) {
 void *allocate_on_device(int device, size_t bytes, failure *why) {
     void *start = nullptr;
     const bool allocated = attempt(device, why, [&] {
-        const own_stream stream;
+        const private_stream stream;
         check(cudaMallocFromPoolAsync(&start, bytes, pool_of(device), stream.handle));
         check(cudaStreamSynchronize(stream.handle));
     });
@@ -53,9 +48,8 @@ void *allocate_on_device(int device, size_t bytes, failure *why) {
 
 bool copy_to_device(int device, void *to, const void *from, size_t bytes, failure *why) {
     return attempt(device, why, [&] {
-        const own_stream stream;
-        check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream.handle));
-        check(cudaStreamSynchronize(stream.handle));
+        const private_stream stream;
+        copy_and_wait(stream.handle, static_cast<char *>(to), static_cast<const char *>(from), bytes);
     });
 }
 

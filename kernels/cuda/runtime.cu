@@ -48,6 +48,7 @@ static void *allocate_pinned(size_t bytes) {
     void *data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data == MAP_FAILED) throw std::bad_alloc();
     madvise(data, bytes, MADV_HUGEPAGE);
+    madvise(data, bytes, MADV_DONTFORK);       // or a fork would copy the pages, or part them from the card's
     madvise(data, bytes, MADV_POPULATE_WRITE); // fault the pages in before the driver takes its lock
     const cudaError_t status = cudaHostRegister(data, bytes, cudaHostRegisterMapped);
     if (status != cudaSuccess) munmap(data, bytes);

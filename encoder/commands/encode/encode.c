@@ -6,6 +6,7 @@
 #include "encoder/commands/request.h"
 #include "encoder/store/manifest.h"
 
+#include <omp.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,7 +18,8 @@ static struct {
     bool overwrite, prune, quiet, into_folder;
     char *own_output; // this shard's file
     inputs sources;
-    engine *motor;
+    engine *engine;
+    glmvis_encoder *encoder;
     store *target;
 } run;
 
@@ -72,7 +74,7 @@ static bool choose_format(failure *why) {
 
 static bool check_not_an_input(const char *path, failure *why) {
     const bool is_input =
-        inputs_include(&run.sources, path) || (run.motor && weights_include(engine_weights(run.motor), path));
+        inputs_include(&run.sources, path) || (run.engine && weights_include(engine_weights(run.engine), path));
     return !is_input || fail(why, OUTPUT_IS_INPUT, path);
 }
 
@@ -125,22 +127,19 @@ static store *open_store(failure *why) {
         if (!run.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
         open_chosen = choose_store(&wanted, is_file, why);
     }
-    if (!open_chosen || (open_chosen != stream_open && !settings_identify(&asked->settings, run.motor, why)))
+    if (!open_chosen || (open_chosen != stream_open && !settings_identify(&asked->settings, run.engine, why)))
         return NULL;
     return open_chosen(&wanted, why);
 }
 
-static bool start_engine(failure *why) {
-    const stage stop = run.asked.settings.request.stop;
-    if (stop.kind == STAGE_PATCHES) return true;
-    run.motor = engine_start(&run.asked.engine, why);
-    if (!run.motor) return false;
-    if (run.asked.settings.request.media.uses_default_budget &&
-        !weights_check_default_budget(engine_weights(run.motor), why))
-        return false;
-    const int depth = weights_model(engine_weights(run.motor))->depth;
-    return stop.kind != STAGE_BLOCK || stop.block < depth ||
-           fail(why, "--stage block:%d: these weights have blocks 0 to %d", stop.block, depth - 1);
+static bool start_encoder(failure *why) {
+    const request_options *wanted = &run.asked.settings.request;
+    if (wanted->stop.kind != STAGE_PATCHES) {
+        run.engine = engine_start(&run.asked.engine, why);
+        if (!run.engine) return false;
+    }
+    run.encoder = scheduler_start(run.engine, omp_get_max_threads(), why);
+    return run.encoder && scheduler_accepts(run.encoder, wanted, why);
 }
 
 // With nothing to encode, the output is left untouched.
@@ -173,7 +172,7 @@ static void say_how_to_go_on(void) {
 static int conclude(const pipeline_outcome *outcome) {
     const progress *counts = &outcome->counts;
     const bool stopped = outcome->stopped;
-    if (stopped && !outcome->signal) say("%s", outcome->why.text);
+    if (stopped && !outcome->signal) say_failure(&outcome->why);
     report_on_other_results(&outcome->report);
     const bool has_news = counts->failed || (!run.quiet && counts->encoded + counts->finished_before);
     if (!run.sources.is_single && has_news && (!stopped || run.target->resumable)) progress_summarise(counts);
@@ -202,13 +201,13 @@ static int encode(char **operands, int count) {
         say("name an image or a folder, as in `glmvis encode photo.jpg -o photo.npy`");
         return EXIT_CANNOT_RUN;
     }
-    if (!start_engine(&why) || !inputs_open(&run.sources, &run.asked.sources, &why)) return cannot_run(&why);
+    if (!start_encoder(&why) || !inputs_open(&run.sources, &run.asked.sources, &why)) return cannot_run(&why);
     if (!run.sources.found && !run.sources.open_ended) return report_nothing_found();
     run.target = open_store(&why);
     if (!run.target) return cannot_run(&why);
     pipeline_outcome outcome;
-    pipeline_run(&outcome,
-                 &(pipeline_options){&run.sources, run.target, &run.asked.settings, run.motor, wants_progress()});
+    pipeline_run(&outcome, &(pipeline_options){&run.sources, run.target, &run.asked.settings, run.encoder, run.engine,
+                                               wants_progress()});
     return conclude(&outcome);
 }
 

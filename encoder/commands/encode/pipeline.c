@@ -9,31 +9,28 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum {
-    MAX_DECODERS = 32, // each may hold a file of LARGE_FILE_BYTES outside the budget
-    MAX_WRITERS = 8,   // one thread fills the page cache at 1 to 4 GB/s, and a fast card gives over 2
-    TICK_NS = 200000000,
-};
+enum { MAX_WRITERS = 8 }; // one thread fills the page cache at 1 to 4 GB/s, and a fast card gives over 2
 
+static const double TICK_SECONDS = 0.2;
+
+// Static, for the signal handler's sake.
 static pipeline shared = {
-    .feed = PTHREAD_MUTEX_INITIALIZER,
     .lock = PTHREAD_MUTEX_INITIALIZER,
-    .may_join = PTHREAD_COND_INITIALIZER,
-    .may_encode = PTHREAD_COND_INITIALIZER,
-    .may_write = PTHREAD_COND_INITIALIZER,
-    .batch_written = PTHREAD_COND_INITIALIZER,
-    .pieces = TAILQ_HEAD_INITIALIZER(shared.pieces),
+    .may_feed = PTHREAD_COND_INITIALIZER,
+    .has_task = PTHREAD_COND_INITIALIZER,
+    .turn_passed = PTHREAD_COND_INITIALIZER,
+    .tasks = STAILQ_HEAD_INITIALIZER(shared.tasks),
 };
 static atomic_int caught_signal;
 
-bool settings_identify(encode_settings *settings, engine *motor, failure *why) {
-    if (!motor || settings->fingerprint) return true;
-    const char *fingerprint = weights_fingerprint(engine_weights(motor));
-    const backend *device = engine_backend(motor, why);
-    if (!device || !weights_are_intact(engine_weights(motor), why)) return false;
+bool settings_identify(encode_settings *settings, engine *started, failure *why) {
+    if (!started || settings->fingerprint) return true;
+    const char *fingerprint = weights_fingerprint(engine_weights(started));
+    const backend *device = engine_backend(started, why);
+    if (!device || !weights_are_intact(engine_weights(started), why)) return false;
     settings->fingerprint = fingerprint;
-    settings->stand_in = weights_are_stand_in(engine_weights(motor));
-    settings->block_epsilon = engine_model(motor)->block_epsilon;
+    settings->stand_in = weights_are_stand_in(engine_weights(started));
+    settings->block_epsilon = engine_model(started)->block_epsilon;
     settings->backend = device->kind;
     settings->arithmetic = device->arithmetic;
     return true;
@@ -83,15 +80,15 @@ static bool start_threads(pipeline *self, void *(*run)(void *), int count, failu
 
 static bool start(pipeline *self, failure *why) {
     const inputs *sources = self->options.sources;
-    const int cores = omp_get_max_threads();
     const int most = sources->open_ended ? INT_MAX : (int)MIN(sources->listed.count, INT_MAX);
-    const int decoders = MIN(MIN(cores, MAX_DECODERS), most);
-    const int writers = self->options.target->order == WRITE_ONE_AT_A_TIME ? 1 : MIN(MIN(cores, MAX_WRITERS), most);
-    self->decoders = decoders;
+    const int writers =
+        self->options.target->order == WRITE_ONE_AT_A_TIME ? 1 : MIN(omp_get_max_threads(), MAX_WRITERS);
+    self->is_fed = most == 0;
     self->outcome.counts.to_do = sources->open_ended ? 0 : sources->listed.count;
-    return most == 0 ||
-           (start_threads(self, run_decoder, decoders, why) && start_threads(self, run_encoder, ENCODERS, why) &&
-            start_threads(self, run_writer, writers, why));
+    if (most == 0) return true;
+    // A device that cannot start ends the run at once, even if the first input is slow to come.
+    return start_threads(self, run_feeder, 1, why) && start_threads(self, run_writer, MIN(writers, most), why) &&
+           (!self->options.engine || engine_tower(self->options.engine, why));
 }
 
 // Call it with the lock.
@@ -99,7 +96,7 @@ static bool is_over(pipeline *self) {
     self->outcome.stopped |= caught_signal != 0;
     // A write to a stream is not awaited: a pipe that nobody reads would hold it for ever.
     if (self->outcome.stopped) return self->writing == 0 || !self->options.target->resumable;
-    return self->decoders == 0 && TAILQ_EMPTY(&self->pieces);
+    return self->is_fed && self->finished == self->fed;
 }
 
 static pipeline_outcome await_end(pipeline *self) {
@@ -109,7 +106,7 @@ static pipeline_outcome await_end(pipeline *self) {
         const pipeline_outcome now = self->outcome;
         pthread_mutex_unlock(&self->lock);
         if (over) return now;
-        const struct timespec until = time_after(TICK_NS);
+        const struct timespec until = time_after(TICK_SECONDS);
         if (sem_clockwait(&self->ended, CLOCK_MONOTONIC, &until) && self->options.show_progress)
             progress_show(&now.counts);
     }
@@ -119,7 +116,7 @@ static pipeline_outcome await_end(pipeline *self) {
 static bool has_ended(const pipeline *self, failure *why) {
     const inputs *sources = self->options.sources;
     if (sources->broken.text[0]) return fail(why, "%s", sources->broken.text);
-    return self->taken || inputs_any_found(sources, why);
+    return self->fed || inputs_any_found(sources, why);
 }
 
 static void close_store(pipeline *self, run_ending ending, store_report *report) {
@@ -132,6 +129,8 @@ static void close_store(pipeline *self, run_ending ending, store_report *report)
 void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     pipeline *self = &shared;
     self->options = *options;
+    self->wanted = options->settings->request;
+    self->wanted.in_parts = true;
     self->outcome.counts.started = omp_get_wtime();
     if (options->sources->list.stream == stdin && options->target->describe)
         self->replies = answers_open(options->target);
@@ -142,7 +141,7 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     signal(SIGPIPE, SIG_IGN); // a closed pipe then fails like any other write
 
     failure why = {0};
-    const bool admitted = feed_admit_listed(self, &why);
+    const bool admitted = admit_listed_inputs(self, &why);
     if (!admitted || !results_will_fit(options->target, options->sources, &why) || !start(self, &why))
         pipeline_stop(self, &why);
     run_ending ending = admitted ? RUN_STOPPED : RUN_REFUSED;

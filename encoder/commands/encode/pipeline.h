@@ -1,7 +1,7 @@
 // Runs inputs through the tower to a store. One image is a run of one.
 #pragma once
 #include "encoder/commands/encode/progress.h"
-#include "encoder/core/engine.h"
+#include "encoder/core/scheduler.h"
 #include "encoder/sources/inputs.h"
 #include "encoder/store/store.h"
 
@@ -9,7 +9,8 @@ typedef struct {
     inputs *sources;
     store *target;
     encode_settings *settings;
-    engine *motor; // NULL for the patches stage
+    glmvis_encoder *encoder;
+    engine *engine; // the encoder's; NULL for the patches stage
     bool show_progress;
 } pipeline_options;
 
@@ -22,7 +23,7 @@ typedef struct {
 } pipeline_outcome;
 
 // Fills in the engine's part of the settings, which takes reading all the weights and waiting for the device.
-bool settings_identify(encode_settings *settings, engine *motor, failure *why);
+bool settings_identify(encode_settings *settings, engine *started, failure *why);
 
 // Fills in the options through which a store reaches the pipeline.
 void pipeline_connect(store_options *options);

@@ -33,7 +33,7 @@ static admission admit_listed(pipeline *self, input *item, failure *why) {
     return item->kind == INPUT_STREAM ? ADMIT_TO_DO : admit(self, item, why);
 }
 
-bool feed_admit_listed(pipeline *self, failure *why) {
+bool admit_listed_inputs(pipeline *self, failure *why) {
     const store *target = self->options.target;
     inputs *sources = self->options.sources;
     if (!target->admit) return true;
@@ -84,7 +84,7 @@ static bool next_expanded(pipeline *self, input *out) {
     return true;
 }
 
-bool feed_next(pipeline *self, input *out) {
+bool next_admitted(pipeline *self, input *out) {
     for (failure why; next_expanded(self, out); input_free(out)) {
         const admission verdict = admit(self, out, &why);
         // The name is another's, so the failure is reported without being entered under it.
