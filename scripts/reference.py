@@ -10,19 +10,27 @@ from safetensors import safe_open
 from transformers.image_utils import load_image
 from transformers.models.glm5_next.configuration_glm5_next import Glm5NextVisionConfig
 from transformers.models.glm5_next.image_processing_glm5_next import Glm5NextImageProcessor
-from transformers.models.glm5_next.modeling_glm5_next import Glm5NextVisionModel
+from transformers.models.glm5_next.modeling_glm5_next import Glm5NextVisionModel, Glm5NextVisionRotaryEmbedding
 
 PREFIX = "model.visual."
 
 
-def load(folder: Path, dtype: torch.dtype = torch.float32, device: str = "cpu") -> Glm5NextVisionModel:
-    """The tower of a checkpoint folder, of which only config.json and the tower's shards need be present."""
-    settings = json.loads((folder / "config.json").read_text())["vision_config"]
+def rotary_name(model: Glm5NextVisionModel) -> str:
+    """The attribute that holds the tower's rotary embedding, which differs between releases of transformers."""
+    return next(name for name, child in model.named_children() if isinstance(child, Glm5NextVisionRotaryEmbedding))
+
+
+def load(folder: Path, dtype: torch.dtype = torch.float32, device: str = "cpu", **changes: Any) -> Glm5NextVisionModel:
+    """The tower of a checkpoint folder, of which only config.json and the tower's shards need be present.
+
+    `changes` replace settings of its vision_config.
+    """
+    settings = json.loads((folder / "config.json").read_text())["vision_config"] | changes
     config = Glm5NextVisionConfig(**{key: value for key, value in settings.items() if key != "model_type"})
     config._attn_implementation = "sdpa"
     with torch.device("meta"):
         model = Glm5NextVisionModel(config)
-    model.rotary_pos_emb = type(model.rotary_pos_emb)(config)
+    setattr(model, rotary_name(model), Glm5NextVisionRotaryEmbedding(config))  # no checkpoint holds its buffers
     tensors: dict[str, torch.Tensor] = {}
     for path in folder.glob("*.safetensors"):
         with safe_open(path, "pt", device=device) as file:

@@ -20,6 +20,7 @@ bool parse_pool(const option *self, const char *text, failure *why) {
 }
 
 bool request_options_complete(request_options *self, failure *why) {
+    if (self->stop.kind == STAGE_ALL) return fail(why, "only `glmvis encode` gives all stages at once; ask for each");
     if (self->stop.kind == STAGE_PATCHES && (self->form.pool || self->form.normalize))
         return fail(why, "the option stage patches gives pixels, which the options pool and normalize do not apply to");
     return media_options_complete(&self->media, why);

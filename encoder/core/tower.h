@@ -23,7 +23,8 @@ typedef struct {
 } tower_options;
 
 // Where the forward pass stops. Up to STAGE_BLOCK a row is a patch; after it, a token.
-typedef enum { STAGE_PATCHES, STAGE_EMBED, STAGE_BLOCK, STAGE_DOWNSAMPLE, STAGE_OUTPUT } stage_kind;
+// STAGE_ALL is only ever parsed: tower_trace gives it.
+typedef enum { STAGE_PATCHES, STAGE_EMBED, STAGE_BLOCK, STAGE_DOWNSAMPLE, STAGE_OUTPUT, STAGE_ALL } stage_kind;
 
 typedef struct {
     stage_kind kind;
