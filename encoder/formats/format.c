@@ -70,6 +70,7 @@ bool output_bytes(output *out, const void *bytes, size_t size, failure *why) {
     const long offset = out->start == AT_POSITION ? AT_POSITION : out->start + (long)out->bytes;
     out->bytes += size;
     if (out->checksum) XXH3_64bits_update(out->checksum, bytes, size);
+    if (out->write) return out->write(out->context, bytes, size, why);
     return write_all(out->descriptor, bytes, size, offset, out->name, why);
 }
 
