@@ -130,7 +130,8 @@ TEST(any_layout_keeps_its_budget_and_its_shape) {
 TEST(budgets_past_the_limits_are_refused) {
     layout out;
     failure why;
-    CHECK(!layout_choose(&out, 64, 64, 2, INT32_MAX / 2, INT32_MAX, &why) && strstr(why.text, "lower --max-tokens"),
+    CHECK(!layout_choose(&out, 64, 64, 2, INT32_MAX / 2, INT32_MAX, &why) &&
+              strstr(why.text, "lower the option max_tokens"),
           "a huge least budget passes");
     CHECK(!layout_choose(&out, 16000, 12000, 2, 16, 240000, &why), "a canvas over the largest batch passes");
     CHECK(!layout_choose(&out, 64, 64, 40, 1, 19, &why) && strstr(why.text, "at least 20"), "20 pairs fit 19 tokens");
