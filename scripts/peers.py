@@ -8,6 +8,7 @@ import statistics
 import time
 from collections.abc import Callable
 
+import reference
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -118,7 +119,7 @@ class Tuned:
 
     def prepare(self, patches: Tensor, grid: Tensor, attend: Attention, *, compiled: bool) -> Callable[[], Tensor]:
         """The forward pass for these images, which must be of one size, in the type of the weights and the patches."""
-        angles = self.model.rotary_pos_emb(patches, get_vision_position_ids(grid[:1], 2))
+        angles = getattr(self.model, reference.rotary_name(self.model))(patches, get_vision_position_ids(grid[:1], 2))
         cos, sin = (values[:, None, :32].contiguous() for values in angles)
         run_block, run_head = COMPILED if compiled else (block, head)
 

@@ -10,6 +10,7 @@ enum {
 };
 
 int command_bench(int argc, char **argv);
+int command_check(int argc, char **argv);
 int command_compare(int argc, char **argv);
 int command_encode(int argc, char **argv);
 int command_info(int argc, char **argv);
@@ -21,4 +22,10 @@ int command_view(int argc, char **argv);
 static inline int cannot_run(const failure *why) {
     say_failure(why);
     return EXIT_CANNOT_RUN;
+}
+
+// The same, but EXIT_INPUT_FAILED for a failure of that kind.
+static inline int input_failed_or_cannot_run(const failure *why) {
+    const int status = cannot_run(why);
+    return why->kind == FAILURE_INPUT ? EXIT_INPUT_FAILED : status;
 }

@@ -18,11 +18,14 @@ bool parse_device(const option *self, const char *text, failure *why); // tower_
 
 // For an `engine_options *`.
 // clang-format off
-#define ENGINE_OPTIONS(engine) \
+#define MODEL_AND_DEVICE_OPTIONS(engine) \
     TEXT_OPTION("-m", "--model", "PATH", &(engine)->model, \
                 "a weight file or checkpoint folder\n(default: $GLMVIS_MODEL, then what `glmvis pull` downloaded)"), \
     CUSTOM_OPTION(NULL, "--device", "auto|cpu|cuda|cuda:N", parse_device, &(engine)->tower, \
-                  "where the tower runs (default: auto, the GPU if there is one)"), \
+                  "where the tower runs (default: auto, the GPU if there is one)")
+
+#define ENGINE_OPTIONS(engine) \
+    MODEL_AND_DEVICE_OPTIONS(engine), \
     CHOICE_OPTION(NULL, "--precision", "half|exact", &(engine)->tower.arithmetic, \
                   "16-bit operands, or results as from float32\n(default: half on a GPU, exact on the CPU)"), \
     NUMBER_OPTION("--block-eps", &(engine)->block_epsilon, 1e-12, 1, \
