@@ -52,7 +52,11 @@ class Program:
         self.recorded: dict[str, Any] = {}
 
     def encode(self, image: Path, *options: str) -> torch.Tensor:
-        """The values that `glmvis encode` gives. Its failure ends the script."""
+        """The values that `glmvis encode` gives."""
+        return self.tensors(image, *options)["image_embeds"]
+
+    def tensors(self, image: Path, *options: str) -> dict[str, torch.Tensor]:
+        """All that `glmvis encode` writes. Its failure ends the script."""
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "out.safetensors")
             command = [self.path, "encode", "-m", str(self.checkpoint), "-o", str(output), *options, "--", str(image)]
@@ -64,7 +68,7 @@ class Program:
                 cannot_run(f"cannot run {self.path!r}: {failed.strerror}; run make, or name the program with --glmvis")
             with safe_open(output, "pt") as file:
                 self.recorded = json.loads(file.metadata()["glmvis"])
-                return file.get_tensor("image_embeds").clone()
+                return {name: file.get_tensor(name).clone() for name in list(file.keys())}
 
     def describe_weights(self) -> str:
         """After a run that used them."""
