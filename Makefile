@@ -71,11 +71,18 @@ $(BUILD)/found: FORCE
 		$$($(CC) -E -include gif_lib.h -xc /dev/null >/dev/null 2>&1 && echo giflib) >$@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
-$(BUILD)/%.c.o: %.c $(BUILD)/found Makefile
+# Each of these changes, and so rebuilds its objects, when their flags do. Warnings do not count.
+$(BUILD)/host-flags: FLAGS = $(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS)
+$(BUILD)/cuda-flags: FLAGS = $(NVCC) $(CUDA_FLAGS) $(CUDA_CODE) $(NVCCFLAGS)
+$(BUILD)/host-flags $(BUILD)/cuda-flags: $(BUILD)/found FORCE
+	$(file >$@.new,$(foreach flag,$(FLAGS),$(if $(findstring -W,$(flag)),,$(flag))))
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+$(BUILD)/%.c.o: %.c $(BUILD)/found $(BUILD)/host-flags
 	@mkdir -p $(@D)
 	$(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/%.cu.o: %.cu Makefile
+$(BUILD)/%.cu.o: %.cu $(BUILD)/cuda-flags
 	@mkdir -p $(@D)
 	$(NVCC) $(CUDA_FLAGS) $(CUDA_TARGETS) $(NVCCFLAGS) -MMD -MP -c $< -o $@
 

@@ -39,6 +39,10 @@ static bool is_entry(const char *text, const uint32_t *record, uint32_t value) {
     return value ? text && *record == value && !strcmp(text, text_for(value)) : !text;
 }
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 TEST(a_spilled_map_keeps_every_entry_in_order_and_its_memory) {
     static uint32_t values[KEYS];
     const size_t memory_before = mallinfo2().uordblks;
