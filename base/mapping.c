@@ -1,11 +1,11 @@
 #include "base/mapping.h"
 
-#include "base/allocate.h"
 #include "base/files.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,7 +22,8 @@ static uintptr_t page_bytes;
 static watched_range *take_range(void) {
     for (watched_range *range = ranges; range; range = range->next)
         if (!atomic_exchange(&range->taken, true)) return range;
-    watched_range *added = allocate(sizeof *added);
+    watched_range *added = calloc(1, sizeof *added);
+    if (!added) return NULL;
     added->taken = true;
     added->next = ranges;
     while (!atomic_compare_exchange_weak(&ranges, &added->next, added)) continue;
@@ -51,9 +52,14 @@ static bool map_descriptor(mapping *self, int descriptor, failure *why) {
     struct stat status;
     if (fstat(descriptor, &status) != 0) return fail(why, "%m");
     if (!S_ISREG(status.st_mode)) return fail(why, "not a regular file");
+    watched_range *range = take_range();
+    if (!range) return fail_out_of_memory(why);
     const void *bytes = status.st_size ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
-    if (bytes == MAP_FAILED) return fail(why, "cannot be mapped into memory: %m");
-    *self = (mapping){bytes, status.st_size, take_range(), descriptor, status};
+    if (bytes == MAP_FAILED) {
+        range->taken = false;
+        return fail(why, "cannot be mapped into memory: %m");
+    }
+    *self = (mapping){bytes, status.st_size, range, descriptor, status};
     self->range->faulted = false;
     self->range->start = self->bytes;
     self->range->end = self->bytes + self->size;

@@ -18,10 +18,12 @@ void print_harmless(FILE *out, const char *text) {
     for (const char *end = text + strlen(text); text < end;) {
         wchar_t code;
         const long length = (long)mbrtowc(&code, text, end - text, &(mbstate_t){0});
-        if (length > 0 && iswprint(code) && !reorders_text(code))
-            fwrite(text, 1, length, out), text += length;
-        else
+        if (length > 0 && iswprint(code) && !reorders_text(code)) {
+            fwrite(text, 1, length, out);
+            text += length;
+        } else {
             fprintf(out, "\\x%02x", (unsigned char)*text++);
+        }
     }
 }
 
@@ -33,7 +35,10 @@ void say(const char *format, ...) {
     va_end(arguments);
     // Built first and written once, so that the lines of processes that share a log do not mix.
     FILE *buffer = fmemopen(line, sizeof line, "w");
-    if (buffer) print_harmless(buffer, text), fclose(buffer);
+    if (buffer) {
+        print_harmless(buffer, text);
+        fclose(buffer);
+    }
     flockfile(stderr);
     fprintf(stderr, "%sglmvis: %s\n", status_shown ? erase_line : "", line);
     status_shown = false;

@@ -26,7 +26,7 @@ over '*.py' "$venv/bin/mypy"
 
 echo "== clang-tidy"
 read -ra flags < <(make -s print-host-flags)
-git ls-files -z '*.c' | xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" 2>&1 |
+git ls-files -z '*.c' | xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" -Wcomma 2>&1 |
     sed '/ warnings\? generated\.$/d' || failed+=(clang-tidy)
 
 ((${#failed[@]} == 0)) || { echo "Failed: ${failed[*]}" && exit 1; }

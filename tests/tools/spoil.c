@@ -3,7 +3,10 @@
 #include <stdlib.h>
 
 int main(int argc, char **argv) {
-    if (argc != 5) return fputs("usage: spoil FILE FIRST COUNT FACTOR\n", stderr), 2;
+    if (argc != 5) {
+        fputs("usage: spoil FILE FIRST COUNT FACTOR\n", stderr);
+        return 2;
+    }
     const long first = strtol(argv[2], NULL, 10) * (long)sizeof(float);
     const size_t count = strtoul(argv[3], NULL, 10);
     const int origin = first < 0 ? SEEK_END : SEEK_SET;

@@ -28,10 +28,13 @@ static bool take_number(int *out, const char **text, const char *before) {
 static bool take_part(int *width, int *height, int *count, const char **text) {
     const size_t length = strcspn(*text, "x+"), whole = strcspn(*text, "+");
     const bool has_two_x = memchr(*text + length, 'x', whole - length) != memrchr(*text, 'x', whole);
-    *width = 0, *count = 1;
+    *width = 0;
+    *count = 1;
     for (size_t i = 0; i < sizeof NAMED / sizeof *NAMED && !has_two_x; i++)
-        if (strlen(NAMED[i].name) == length && !strncmp(*text, NAMED[i].name, length))
-            *width = NAMED[i].width, *height = NAMED[i].height;
+        if (strlen(NAMED[i].name) == length && !strncmp(*text, NAMED[i].name, length)) {
+            *width = NAMED[i].width;
+            *height = NAMED[i].height;
+        }
     if (*width)
         *text += length;
     else if (!take_number(width, text, "") || !take_number(height, text, "x"))
