@@ -4,12 +4,15 @@
 set -euo pipefail
 
 packages=(
-    gcc libc6-dev make pkgconf curl ca-certificates
+    gcc libc6-dev make curl ca-certificates
     libopenblas-dev libcjson-dev libxxhash-dev libsqlite3-dev zlib1g-dev libcurl4-openssl-dev libssl-dev
     libjpeg-dev libpng-dev libgif-dev libopenjp2-7-dev libstb-dev libwebp-dev libtiff-dev libheif-dev libarchive-dev
 )
 # Later releases of libheif keep their HEIC and AVIF codecs in packages of their own.
 heif_plugins=(libheif-plugin-libde265 libheif-plugin-dav1d)
+
+# pkgconf would displace pkg-config, which older systems have.
+command -v pkg-config >/dev/null || packages+=(pkgconf)
 
 for purpose; do
     case $purpose in

@@ -286,8 +286,9 @@ bool fail_to_start(cudaError_t status, failure *why) {
     constexpr int MAJOR = CUDART_VERSION / 1000;
     return fail(why,
                 "the NVIDIA driver runs CUDA up to %d.%d, and this glmvis was built with %d.%d; install driver %d or "
-                "later, or build glmvis with an older toolkit (12.8 at least, which needs driver 525)",
-                driver / 1000, driver % 1000 / 10, MAJOR, CUDART_VERSION % 1000 / 10, MAJOR >= 13 ? 580 : 525);
+                "later%s",
+                driver / 1000, driver % 1000 / 10, MAJOR, CUDART_VERSION % 1000 / 10, MAJOR >= 13 ? 580 : 525,
+                driver >= 12000 ? ", or build glmvis with CUDA 12.8 or 12.9" : "");
 }
 
 bool find_card(cudaDeviceProp *properties, int device, bool *absent, failure *why) {
