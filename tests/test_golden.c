@@ -96,7 +96,8 @@ TEST_EVERYWHERE(agrees_with_transformers) {
         if (options->device == DEVICE_CPU && !strcmp(test.where, "gpu")) continue; // it would take minutes
         const model *weights = test_weights(test.depth, test.qk_gain);
         if (weights != loaded) job = test_job(test_tower(options, loaded = weights));
-        check_case(&test, job, options->arithmetic == PRECISION_HALF ? test.half_bound : FLOAT32_BOUND);
+        const double half_bound = test.half_bound * (options->device == DEVICE_CPU ? 5 : 1); // BF16 has 3 bits fewer
+        check_case(&test, job, options->arithmetic == PRECISION_HALF ? half_bound : FLOAT32_BOUND);
     }
     fclose(cases);
     CHECK(job, "there are no cases");

@@ -1,6 +1,7 @@
 // Stand-in weights, towers and canvases for tests, and their disposal.
 #include "tests/towers.h"
 
+#include "kernels/cpu/isa.h"
 #include "weights/checkpoint.h"
 #include "weights/weights.h"
 
@@ -30,7 +31,10 @@ static void *keep(void *thing, void (*dispose)(void *), const char *why) {
     return kept[kept_count++].thing = thing;
 }
 
-void *test_memory(size_t bytes) { return keep(calloc(1, bytes), free, "out of memory"); }
+void *test_memory(size_t bytes) {
+    const size_t lines = bytes / sizeof(line) + 1;
+    return memset(keep(aligned_alloc(sizeof(line), lines * sizeof(line)), free, "out of memory"), 0, bytes);
+}
 
 static bool same_stand_in(const stand_in_options *a, const stand_in_options *b) {
     return a->seed == b->seed && a->depth == b->depth && a->qk_gain == b->qk_gain &&
@@ -126,6 +130,10 @@ const embedding *test_encode(tower_job *job, const canvas *canvases, int count, 
     return results;
 }
 
+void test_release(void) {
+    for (; kept_count > 0; kept_count--) kept[kept_count - 1].dispose(kept[kept_count - 1].thing);
+}
+
 void test_on(void (*test)(const tower_options *), tower_options options) {
     if (options.device == DEVICE_CUDA) {
         failure why;
@@ -134,7 +142,9 @@ void test_on(void (*test)(const tower_options *), tower_options options) {
         SKIP_UNLESS(gpu || !absent, "there is no GPU");
         CHECK(gpu, "%s", why.text);
         gpu->operations->close(gpu);
+    } else {
+        SKIP_UNLESS(isa_choose(options.arithmetic)->arithmetic == options.arithmetic, "this processor has no BF16");
     }
     test(&options);
-    for (; kept_count > 0; kept_count--) kept[kept_count - 1].dispose(kept[kept_count - 1].thing);
+    test_release();
 }

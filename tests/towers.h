@@ -26,8 +26,10 @@ tower_job *test_job(tower *owner);
 // One batch's results, in copies that are kept until the test ends.
 const embedding *test_encode(tower_job *job, const canvas *canvases, int count, stage stop, output_form form);
 
-// Zeroed memory that is kept until the test ends.
+// Zeroed memory, aligned to a cache line, that is kept until the test ends.
 void *test_memory(size_t bytes);
+// Frees all that was kept. test_on does so itself.
+void test_release(void);
 
 // Runs a test, or skips it if its device is absent, and then frees what it kept.
 void test_on(void (*test)(const tower_options *), tower_options options);
@@ -39,6 +41,7 @@ void test_on(void (*test)(const tower_options *), tower_options options);
 #define TEST_ON_CPU(name)                                                                                              \
     static void name(const tower_options *options);                                                                    \
     TEST_ON(name, cpu, DEVICE_CPU, 0, PRECISION_EXACT, KERNELS_FASTEST)                                                \
+    TEST_ON(name, cpu_half, DEVICE_CPU, 0, PRECISION_HALF, KERNELS_FASTEST)                                            \
     static void name(const tower_options *options)
 
 #define TEST_ON_GPU(name, arithmetic)                                                                                  \

@@ -1,88 +1,137 @@
-// Blocked attention with a running softmax. Scores are held as [key, query], so that each query has a vector lane to
-// itself: its maximum and its sum need no reduction across lanes, and keep their order on any instruction set.
+// Blocked attention with a running softmax. Queries are panels, and keys and values take the place of weights: a strip
+// of keys has a key for each feature, and a head's values are one strip whose depth is the keys.
 #include "kernels/cpu/attention.h"
 
-#include "base/vectorised.h"
-#include "kernels/cpu/blas.h"
-#include "kernels/cpu/exponential.h"
+#include "kernels/cpu/rows.h"
 
 #include <assert.h>
 #include <math.h>
+#include <string.h>
+#include <sys/param.h>
 
-// Small enough for OpenBLAS's AVX-512 kernels to multiply in place, without packing.
-enum { QUERIES = 128, KEYS = 96 };
+enum { BLOCK_KEYS = 2 * STRIP }; // their scores and weights stay in the L1 cache
 
 typedef struct {
-    float *out;
-    const float *qkv;
-    size_t batch_rows;
+    line *out;
+    const attention_inputs *in;
 } attention;
 
-// The matrices have one column for each query of the tile, and no gaps.
 typedef struct {
-    float queries[HEAD_WIDTH * QUERIES];
-    float scores[KEYS * QUERIES];
-    float weighted[HEAD_WIDTH * QUERIES]; // the sum of e^(score - maximum) v
-    float total[QUERIES];                 // the sum of e^(score - maximum)
-    float maximum[QUERIES];
-} running_softmax;
-static_assert(sizeof(running_softmax) <= SCRATCH_FLOATS * sizeof(float), "fits a thread's scratch");
+    running_softmax states[SPAN_PANELS];
+    line scores[PANEL_PAIR][BLOCK_KEYS];
+    line weights[PANEL_PAIR][BLOCK_KEYS / 2 * MAX_PARTS];
+} attention_scratch;
+static_assert(sizeof(attention_scratch) <= SCRATCH_LINES * sizeof(line), "fits a thread's scratch");
 
-// Turns a block's scores into weights, and brings the earlier sums to the new maximum.
-VECTORISED static void weigh_scores(running_softmax *state, size_t keys, size_t queries) {
-    float maximum[QUERIES], total[QUERIES], decay[QUERIES];
-    for (size_t q = 0; q < queries; q++) maximum[q] = state->maximum[q], total[q] = 0;
-    for (size_t key = 0; key < keys; key++) {
-        const float *scores = state->scores + key * queries;
-        for (size_t q = 0; q < queries; q++) maximum[q] = scores[q] > maximum[q] ? scores[q] : maximum[q];
-    }
-    for (size_t key = 0; key < keys; key++) {
-        float *scores = state->scores + key * queries;
-        for (size_t q = 0; q < queries; q++) total[q] += scores[q] = exponential(scores[q] - maximum[q]);
-    }
-    for (size_t q = 0; q < queries; q++) {
-        decay[q] = exponential(state->maximum[q] - maximum[q]);
-        state->total[q] = state->total[q] * decay[q] + total[q];
-        state->maximum[q] = maximum[q];
-    }
-    for (size_t i = 0; i < HEAD_WIDTH; i++) {
-        float *weighted = state->weighted + i * queries;
-        for (size_t q = 0; q < queries; q++) weighted[q] *= decay[q];
+// A head's queries, keys and values follow each other. LANES of any of them take as many lines as a packed panel.
+static size_t head_lines(const isa *kernels, const panel_map *map) {
+    return (map->panels + 2 * (size_t)map->keys / LANES) * packed_lines(kernels, HEAD_WIDTH);
+}
+
+size_t attention_lines(const isa *kernels, const panel_map *map) { return HEADS * head_lines(kernels, map); }
+
+static line *queries_at(const attention_inputs *self, int head, size_t panel) {
+    const isa *kernels = self->cores->kernels;
+    return self->lines + head * head_lines(kernels, self->map) + panel * packed_lines(kernels, HEAD_WIDTH);
+}
+
+// For both, `key` is a multiple of STRIP.
+static strip keys_at(const attention_inputs *self, int head, int key) {
+    return (strip){queries_at(self, head, self->map->panels + key / LANES),
+                   (size_t)HEAD_WIDTH / self->cores->kernels->step_values * STRIP};
+}
+
+static strip values_at(const attention_inputs *self, int head, int key) {
+    const size_t lines_a_key = STRIP / self->cores->kernels->step_values;
+    return (strip){keys_at(self, head, self->map->keys).lines + key * lines_a_key, self->map->keys * lines_a_key};
+}
+
+static void store_keys(const attention_inputs *self, int head, const panel_place *place, const line *floats) {
+    float rows[LANES][HEAD_WIDTH];
+    panel_to_rows(rows[0], floats, HEAD_WIDTH);
+    const int key = place->image_first_key + place->first_row;
+    self->cores->kernels->pack_weights(keys_at(self, head, key - key % STRIP),
+                                       &(weight_rows){rows, sizeof rows[0], key % STRIP, LANES, 0, HEAD_WIDTH});
+}
+
+static void store_values(const attention_inputs *self, int head, const panel_place *place, const line *floats) {
+    static const line ZEROS;
+    const isa *kernels = self->cores->kernels;
+    const strip values = values_at(self, head, place->image_first_key);
+    const int end = place->first_row + LANES;
+    kernels->pack_weights(values, &(weight_rows){floats, sizeof(line), 0, HEAD_WIDTH, place->first_row, LANES});
+    // The rest of the last step gets weights of zero, but zero times what lay there may be NaN.
+    if (end >= place->image->rows && end % kernels->step_values)
+        kernels->pack_weights(values, &(weight_rows){&ZEROS, 0, 0, HEAD_WIDTH, end, LANES});
+}
+
+void attention_store(const attention_inputs *self, head_role role, int head, int panel, const line *floats) {
+    switch (role) {
+    case HEAD_QUERY: self->cores->kernels->pack_panel(queries_at(self, head, panel), floats, HEAD_WIDTH); break;
+    case HEAD_KEY: store_keys(self, head, &self->map->places[panel], floats); break;
+    case HEAD_VALUE: store_values(self, head, &self->map->places[panel], floats); break;
     }
 }
 
-static void attend_tile(const void *context, tile at, float *scratch) {
+// Takes one or two panels of queries through one block of keys.
+static void attend_block(attention_scratch *scratch, running_softmax *states, const attention_inputs *in, int head,
+                         query_span queries, int first_key, int keys) {
+    const isa *kernels = in->cores->kernels;
+    strip_product product = {
+        .sums_stride = sizeof scratch->scores[0] / sizeof(line),
+        .panel = queries_at(in, head, queries.first_panel),
+        .panel_stride = packed_lines(kernels, HEAD_WIDTH),
+        .panels = queries.panels,
+        .panel_parts = kernels->parts,
+        .weight_parts = kernels->parts,
+        .steps = HEAD_WIDTH / kernels->step_values,
+    };
+    for (int key = 0; key < keys; key += STRIP) {
+        product.sums = scratch->scores[0] + key;
+        product.weights = keys_at(in, head, first_key + key);
+        kernels->multiply(&product);
+    }
+
+    for (int i = 0; i < queries.panels; i++)
+        kernels->pack_softmax(scratch->weights[i], scratch->scores[i], keys, &states[i]);
+
+    product.sums = states->weighted;
+    product.sums_stride = sizeof *states / sizeof(line);
+    product.panel = scratch->weights[0];
+    product.panel_stride = sizeof scratch->weights[0] / sizeof(line);
+    product.weights = values_at(in, head, first_key);
+    product.steps = divide_up(keys, kernels->step_values);
+    product.add = true;
+    kernels->multiply(&product);
+}
+
+static void attend_span(const void *context, int index, line *memory) {
     const attention *job = context;
-    running_softmax *state = (running_softmax *)scratch;
-    const int queries = at.rows.rows;
-    const float *head = job->qkv + at.part * job->batch_rows * HEAD_WIDTH;
-    const float *q = head + (size_t)at.rows.first_row * HEAD_WIDTH;
-    const float *k = head + job->batch_rows * WIDTH + (size_t)at.image.first_row * HEAD_WIDTH;
-    const float *v = k + job->batch_rows * WIDTH;
+    const panel_map *map = job->in->map;
+    const isa *kernels = job->in->cores->kernels;
+    const int head = index / map->span_count;
+    const query_span span = map->spans[index % map->span_count];
+    const panel_place *place = &map->places[span.first_panel];
+    attention_scratch *scratch = (attention_scratch *)memory;
 
-    for (int query = 0; query < queries; query++) {
-        state->maximum[query] = -INFINITY;
-        state->total[query] = 0;
-        for (int i = 0; i < HEAD_WIDTH; i++)
-            state->queries[i * queries + query] = q[query * HEAD_WIDTH + i] / sqrtf(HEAD_WIDTH);
+    memset(scratch->states, 0, span.panels * sizeof *scratch->states);
+    for (int i = 0; i < span.panels; i++)
+        for (int lane = 0; lane < LANES; lane++) scratch->states[i].maximum.lanes[lane] = -INFINITY;
+
+    for (int key = 0; key < place->image->rows; key += BLOCK_KEYS)
+        for (int i = 0; i < span.panels; i += PANEL_PAIR)
+            attend_block(scratch, &scratch->states[i], job->in, head,
+                         (query_span){span.first_panel + i, MIN(PANEL_PAIR, span.panels - i)},
+                         place->image_first_key + key, MIN(BLOCK_KEYS, place->image->rows - key));
+
+    for (int i = 0; i < span.panels; i++) {
+        running_softmax *state = &scratch->states[i];
+        const size_t slot = (size_t)(span.first_panel + i) * HEADS + head;
+        panel_divide(state->weighted, &state->total, HEAD_WIDTH);
+        kernels->pack_panel(job->out + slot * packed_lines(kernels, HEAD_WIDTH), state->weighted, HEAD_WIDTH);
     }
-    memset(state->weighted, 0, sizeof(float) * HEAD_WIDTH * queries);
-
-    for (int first = 0; first < at.image.rows; first += KEYS) {
-        const int keys = at.image.rows - first < KEYS ? at.image.rows - first : KEYS;
-        const size_t offset = (size_t)first * HEAD_WIDTH;
-        blas_multiply(state->scores, false, (operand){k + offset, HEAD_WIDTH, CblasNoTrans},
-                      (operand){state->queries, queries, CblasNoTrans}, keys, queries, HEAD_WIDTH);
-        weigh_scores(state, keys, queries);
-        blas_multiply(state->weighted, true, (operand){v + offset, HEAD_WIDTH, CblasTrans},
-                      (operand){state->scores, queries, CblasNoTrans}, HEAD_WIDTH, queries, keys);
-    }
-
-    float *out = job->out + (size_t)at.rows.first_row * WIDTH + (size_t)at.part * HEAD_WIDTH;
-    for (int query = 0; query < queries; query++, out += WIDTH)
-        for (int i = 0; i < HEAD_WIDTH; i++) out[i] = state->weighted[i * queries + query] / state->total[query];
 }
 
-void cpu_attend(float *out, const float *qkv, const packed_batch *batch, const team *crew) {
-    team_run(crew, (tiling){batch, 1, QUERIES, HEADS}, attend_tile, &(attention){out, qkv, batch->rows});
+void cpu_attend(line *out, const attention_inputs *in) {
+    team_run_products(in->cores, HEADS * in->map->span_count, attend_span, &(attention){out, in});
 }

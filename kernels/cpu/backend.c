@@ -1,20 +1,21 @@
-// The CPU back end: its buffers, and the tower's steps in terms of products, attention and row arithmetic.
-#include "kernels/cpu/attention.h"
-#include "kernels/cpu/blas.h"
-#include "kernels/cpu/product.h"
-#include "kernels/cpu/rows.h"
+// The CPU back end: its buffers, and the tower's steps in terms of products, attention and their operands.
+#include "kernels/cpu/backend.h"
+
+#include "kernels/cpu/operands.h"
+#include "kernels/cpu/results.h"
 
 #include <assert.h>
-#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <time.h>
 
-// Enough tiles for a few dozen threads, and still only seconds between one batch's results and the next.
-enum { BATCH_TOKENS = 512 };
+// A batch gives each thread tasks of the full size, and there are still only seconds between one's results and the
+// next.
+enum { LEAST_BATCH_TOKENS = 512, BATCH_TOKENS_A_THREAD = 64, MOST_THREADS = 256 };
 
-static_assert(PATCH_VALUES <= HIDDEN && 3 * WIDTH <= HIDDEN && MERGER_HIDDEN <= CELL_PATCHES * HIDDEN, "fit `wide`");
-static_assert(OUT_WIDTH == CELL_PATCHES * WIDTH, "a token takes the room of its patches");
+static_assert((PATCH_VALUES + 2 * LANES) * MAX_PARTS <= HIDDEN, "exact patches fit `wide` in half precision");
 
 typedef struct {
     void *start;
@@ -24,18 +25,19 @@ typedef struct {
 typedef struct {
     backend base;
     const model *weights;
-    team crew;
-    buffer memory; // holds the team's scratch and the activations
-    float *x;      // [rows, WIDTH]; from `downsample` on it is y [rows / 4, OUT_WIDTH]
-    float *narrow; // of the same size: a norm's or attention's result
-    float *wide;   // [rows, HIDDEN]: the patches, qkv, or a gated product
-    float *turns;  // [rows, HEAD_WIDTH]
+    team cores;
+    const isa *exact_kernels;
+    buffer map_memory, memory; // the second holds the team's scratch and the activations
+    panel_map map;
+    line *x, *y, *turns; // panels of floats: WIDTH for patches, OUT_WIDTH for tokens, HEAD_WIDTH for patches
+    line *narrow;        // packed panels as wide as x or y
+    line *wide;          // packed: the patches, q, k and v, or a gated product
 } cpu_backend;
 
 struct lane {
     cpu_backend *cpu;
     const packed_batch *batch;
-    double stamps[MAX_STAMPS];
+    struct timespec stamps[MAX_STAMPS];
 };
 
 static void release(buffer *memory) {
@@ -51,7 +53,7 @@ static bool reserve(buffer *memory, size_t bytes, failure *why) {
     if (start == MAP_FAILED)
         return fail_as(why, FAILURE_MEMORY, "out of memory: a batch needs %zu MB; lower the option max_tokens",
                        bytes >> 20);
-    madvise(start, bytes, MADV_HUGEPAGE); // a tile's rows lie a small page or more apart
+    madvise(start, bytes, MADV_HUGEPAGE); // they fault less often, and map evenly onto the L2 cache
     *memory = (buffer){start, bytes};
     return true;
 }
@@ -63,14 +65,19 @@ static bool load(backend *self, const model *weights, failure *why) {
 }
 
 static void close_backend(backend *self) {
-    release(&((cpu_backend *)self)->memory);
-    free(self);
+    cpu_backend *cpu = (cpu_backend *)self;
+    pool_close(cpu->cores.workers);
+    release(&cpu->memory);
+    release(&cpu->map_memory);
+    free(cpu);
 }
 
 static lane *open_lane(backend *self, failure *why) {
     lane *work = calloc(1, sizeof *work);
-    if (!work) return fail(why, "out of memory"), NULL;
-    work->cpu = (cpu_backend *)self;
+    if (work)
+        work->cpu = (cpu_backend *)self;
+    else
+        fail_out_of_memory(why);
     return work;
 }
 
@@ -82,122 +89,102 @@ static bool send(lane *work, const packed_batch *batch, failure *why) {
     return true;
 }
 
+static activations x_of(const cpu_backend *cpu) { return (activations){cpu->x, cpu->map.panels}; }
+static activations y_of(const cpu_backend *cpu) {
+    return (activations){cpu->y, divide_up(cpu->map.panels, CELL_PATCHES)};
+}
+static attention_inputs heads_of(const cpu_backend *cpu) {
+    return (attention_inputs){&cpu->cores, &cpu->map, cpu->wide};
+}
+
 static bool begin(lane *work, failure *why) {
     cpu_backend *cpu = work->cpu;
-    const size_t rows = work->batch->rows, scratch = (size_t)cpu->crew.threads * SCRATCH_FLOATS;
-    if (!reserve(&cpu->memory, sizeof(float) * (scratch + rows * (2 * WIDTH + HIDDEN + HEAD_WIDTH)), why)) return false;
-    cpu->crew.scratch = cpu->memory.start;
-    cpu->x = cpu->crew.scratch + scratch;
-    cpu->narrow = cpu->x + rows * WIDTH;
-    cpu->wide = cpu->narrow + rows * WIDTH;
-    cpu->turns = cpu->wide + rows * HIDDEN;
+    const isa *kernels = cpu->cores.kernels;
+    if (!reserve(&cpu->map_memory, panel_map_bytes(work->batch), why)) return false;
+    cpu->map = panel_map_of(work->batch, cpu->map_memory.start);
+
+    const size_t panels = x_of(cpu).panels, token_panels = y_of(cpu).panels;
+    const size_t scratch = (size_t)cpu->cores.threads * SCRATCH_LINES, floats = token_panels * OUT_WIDTH;
+    const size_t turns = panels * HEAD_WIDTH, narrow = token_panels * packed_lines(kernels, OUT_WIDTH);
+    const size_t gated =
+        MAX(panels * packed_lines(kernels, HIDDEN), token_panels * packed_lines(kernels, MERGER_HIDDEN));
+    const size_t wide = MAX(gated, attention_lines(kernels, &cpu->map));
+    if (!reserve(&cpu->memory, sizeof(line) * (scratch + 2 * floats + turns + narrow + wide), why)) return false;
+    cpu->cores.scratch = cpu->memory.start;
+    cpu->x = cpu->cores.scratch + scratch;
+    cpu->y = cpu->x + floats;
+    cpu->turns = cpu->y + floats;
+    cpu->narrow = cpu->turns + turns;
+    cpu->wide = cpu->narrow + narrow;
     return true;
 }
 
-static row_set patches_of(const lane *work) { return (row_set){&work->cpu->crew, work->batch, 1}; }
-static row_set tokens_of(const lane *work) { return (row_set){&work->cpu->crew, work->batch, CELL_PATCHES}; }
-
-static void widen_vector(float *out, const tensor *vector) {
-    values_widen(out, vector->data, vector->type, vector->columns);
+static product_input normed_x(const cpu_backend *cpu, const tensor *gain) {
+    return cpu_pack_normed(cpu->narrow, &cpu->cores, x_of(cpu), gain, cpu->weights->block_epsilon);
 }
 
-// out = rms(x) * gain
-static void norm_residual(float *out, const lane *work, const tensor *gain_tensor) {
-    const cpu_backend *cpu = work->cpu;
-    float gain[WIDTH];
-    widen_vector(gain, gain_tensor);
-#pragma omp parallel for num_threads(cpu->crew.threads)
-    for (size_t row = 0; row < (size_t)work->batch->rows; row++)
-        row_rms_norm(out + row * WIDTH, cpu->x + row * WIDTH, gain, WIDTH);
+static product_input gated(const cpu_backend *cpu, product_input in, const affine *gate, const affine *up) {
+    cpu_project_gated(cpu->wide, in, gate, up);
+    return (product_input){in.cores, cpu->wide, in.panels};
 }
 
+// Always exact: it is 0.3% of the work, and rounding the pixels would cost as much accuracy as several blocks do.
 static void embed(lane *work) {
     const cpu_backend *cpu = work->cpu;
-#pragma omp parallel for num_threads(cpu->crew.threads) schedule(dynamic)
-    for (int i = 0; i < work->batch->count; i++) {
-        const packed_image *image = &work->batch->images[i];
-        const size_t first_row = image->first_row;
-        canvas_to_patches(cpu->wide + first_row * PATCH_VALUES, &image->pixels);
-        for (int row = 0; row < image->rows; row++)
-            row_turns(cpu->turns + (first_row + row) * HEAD_WIDTH, patch_place_of(&image->pixels, row));
-    }
-    cpu_project(cpu->x, cpu->wide, &cpu->weights->patch, patches_of(work));
+    team exact = cpu->cores;
+    exact.kernels = cpu->exact_kernels;
+    cpu_project(cpu->x, cpu_pack_patches(cpu->wide, cpu->turns, &exact, &cpu->map), &cpu->weights->patch);
 }
 
 static void project_qkv(lane *work, int block) {
     const cpu_backend *cpu = work->cpu;
     const block_weights *weights = &cpu->weights->blocks[block];
-    norm_residual(cpu->narrow, work, &weights->attention_norm);
-    cpu_project_qkv(cpu->wide, cpu->narrow, cpu->turns, weights, patches_of(work));
+    const attention_inputs heads = heads_of(cpu);
+    cpu_project_qkv(&heads, normed_x(cpu, &weights->attention_norm), cpu->turns, weights, cpu->weights->rms_epsilon);
 }
 
 static void attend(lane *work, int block) {
     (void)block;
-    cpu_attend(work->cpu->narrow, work->cpu->wide, work->batch, &work->cpu->crew);
+    const attention_inputs heads = heads_of(work->cpu);
+    cpu_attend(work->cpu->narrow, &heads);
 }
 
 static void project_and_add(lane *work, int block) {
     const cpu_backend *cpu = work->cpu;
-    cpu_project_and_add(cpu->x, cpu->narrow, &cpu->weights->blocks[block].projection, patches_of(work));
+    const product_input attended = {&cpu->cores, cpu->narrow, cpu->map.panels};
+    cpu_project_and_add(cpu->x, attended, &cpu->weights->blocks[block].projection);
 }
 
 static void gated_mlp(lane *work, int block) {
     const cpu_backend *cpu = work->cpu;
     const block_weights *weights = &cpu->weights->blocks[block];
-    norm_residual(cpu->narrow, work, &weights->mlp_norm);
-    cpu_project_gated(cpu->wide, cpu->narrow, &weights->gate, &weights->up, patches_of(work));
-    cpu_project_and_add(cpu->x, cpu->wide, &weights->down, patches_of(work));
+    const product_input hidden = gated(cpu, normed_x(cpu, &weights->mlp_norm), &weights->gate, &weights->up);
+    cpu_project_and_add(cpu->x, hidden, &weights->down);
 }
 
 static void downsample(lane *work) {
     const cpu_backend *cpu = work->cpu;
-    norm_residual(cpu->wide, work, &cpu->weights->final_norm);
-    // In the convolution's weights the patch varies faster than the channel.
-#pragma omp parallel for num_threads(cpu->crew.threads)
-    for (size_t cell = 0; cell < (size_t)work->batch->rows * WIDTH; cell += OUT_WIDTH)
-        for (size_t channel = 0; channel < WIDTH; channel++)
-            for (size_t patch = 0; patch < CELL_PATCHES; patch++)
-                cpu->narrow[cell + channel * CELL_PATCHES + patch] = cpu->wide[cell + patch * WIDTH + channel];
-    cpu_project(cpu->x, cpu->narrow, &cpu->weights->downsample, tokens_of(work));
+    const model *weights = cpu->weights;
+    const product_input cells =
+        cpu_pack_cells(cpu->narrow, &cpu->cores, x_of(cpu), &weights->final_norm, weights->rms_epsilon);
+    cpu_project(cpu->y, cells, &weights->downsample);
 }
 
 static void merge(lane *work) {
     const cpu_backend *cpu = work->cpu;
     const model *weights = cpu->weights;
-    const row_set tokens = tokens_of(work);
-    float gain[OUT_WIDTH], bias[OUT_WIDTH];
-    widen_vector(gain, &weights->merger_norm.weight);
-    widen_vector(bias, &weights->merger_norm.bias);
-
     downsample(work);
-    cpu_project(cpu->narrow, cpu->x, &(affine){.weight = weights->merger_projection}, tokens);
-#pragma omp parallel for num_threads(cpu->crew.threads)
-    for (size_t token = 0; token < (size_t)work->batch->rows / CELL_PATCHES; token++)
-        row_layer_norm_gelu(cpu->narrow + token * OUT_WIDTH, gain, bias, OUT_WIDTH);
-    cpu_project_gated(cpu->wide, cpu->narrow, &(affine){.weight = weights->merger_gate},
-                      &(affine){.weight = weights->merger_up}, tokens);
-    cpu_project(cpu->x, cpu->wide, &(affine){.weight = weights->merger_down}, tokens);
+    const product_input tokens = cpu_pack_tokens(cpu->narrow, &cpu->cores, y_of(cpu), NULL);
+    cpu_project(cpu->y, tokens, &(affine){.weight = weights->merger_projection});
+    const product_input normed = cpu_pack_tokens(cpu->narrow, &cpu->cores, y_of(cpu), &weights->merger_norm);
+    const product_input hidden =
+        gated(cpu, normed, &(affine){.weight = weights->merger_gate}, &(affine){.weight = weights->merger_up});
+    cpu_project(cpu->y, hidden, &(affine){.weight = weights->merger_down});
 }
 
 static void finish(lane *work, bool tokens, embedding *results) {
-    if (!results) return;
     const cpu_backend *cpu = work->cpu;
-    const int width = tokens ? OUT_WIDTH : WIDTH, patches_per_row = tokens ? CELL_PATCHES : 1;
-#pragma omp parallel for num_threads(cpu->crew.threads) schedule(dynamic)
-    for (int i = 0; i < work->batch->count; i++) {
-        const packed_image *image = &work->batch->images[i];
-        embedding *result = &results[i];
-        const size_t row_bytes = values_bytes(result->form.type, width);
-        float *values = cpu->x + (size_t)image->first_row * WIDTH;
-        if (result->form.pool) rows_mean(values, values, image->rows / patches_per_row, width);
-
-        result->finite = true;
-        for (size_t row = 0; row < (size_t)result->rows; row++) {
-            float *wide = values + row * width;
-            if (result->form.normalize) row_normalize(wide, width);
-            result->finite &= row_store((char *)result->values + row * row_bytes, result->form.type, wide, width);
-        }
-    }
+    if (results) cpu_store_results(results, &cpu->cores, &cpu->map, tokens ? cpu->y : cpu->x, tokens);
 }
 
 // Every step has ended when it returns.
@@ -207,8 +194,12 @@ static bool receive(lane *work, failure *why) {
     return true;
 }
 
-static void stamp(lane *work, int index) { work->stamps[index] = omp_get_wtime(); }
-static double stamp_ms(lane *work, int index) { return 1e3 * (work->stamps[index] - work->stamps[index - 1]); }
+static void stamp(lane *work, int index) { clock_gettime(CLOCK_MONOTONIC, &work->stamps[index]); }
+
+static double stamp_ms(lane *work, int index) {
+    const struct timespec start = work->stamps[index - 1], end = work->stamps[index];
+    return 1e3 * (double)(end.tv_sec - start.tv_sec) + 1e-6 * (double)(end.tv_nsec - start.tv_nsec);
+}
 
 static const backend_operations operations = {
     .load = load,
@@ -230,15 +221,25 @@ static const backend_operations operations = {
     .stamp_ms = stamp_ms,
 };
 
-backend *cpu_open(precision arithmetic, int threads, failure *why) {
-    (void)arithmetic;
-    if (threads > BLAS_MAX_CALLERS) threads = BLAS_MAX_CALLERS;
-    if (!blas_load(why) || !blas_reserve(threads, why)) return NULL;
+backend *cpu_open_with(const isa *kernels, int threads, failure *why) {
+    threads = MIN(threads, MOST_THREADS);
     cpu_backend *cpu = calloc(1, sizeof *cpu);
-    if (!cpu) return fail(why, "out of memory"), NULL;
-    cpu->base = (backend){&operations, "cpu", .arithmetic = PRECISION_EXACT, .batch_tokens = BATCH_TOKENS};
-    cpu->crew.threads = threads;
-    snprintf(cpu->base.name, sizeof cpu->base.name, "%d threads, OpenBLAS's %s kernels", cpu->crew.threads,
-             blas_kernels());
+    if (!cpu) {
+        fail_out_of_memory(why);
+        return NULL;
+    }
+    cpu->cores = (team){.kernels = kernels, .workers = pool_open(threads, why), .threads = threads};
+    if (!cpu->cores.workers) {
+        free(cpu);
+        return NULL;
+    }
+    cpu->exact_kernels = kernels->arithmetic == PRECISION_EXACT ? kernels : isa_choose(PRECISION_EXACT);
+    cpu->base = (backend){&operations, "cpu", .arithmetic = kernels->arithmetic,
+                          .batch_tokens = MAX(LEAST_BATCH_TOKENS, threads * BATCH_TOKENS_A_THREAD)};
+    snprintf(cpu->base.name, sizeof cpu->base.name, "%d threads, %s", threads, kernels->name);
     return &cpu->base;
+}
+
+backend *cpu_open(precision arithmetic, int threads, failure *why) {
+    return cpu_open_with(isa_choose(arithmetic), threads, why);
 }

@@ -6,15 +6,14 @@ patch_place patch_place_of(const canvas *pixels, int index) {
     return (patch_place){cell / cells_across * 2 + index / 2 % 2, cell % cells_across * 2 + index % 2};
 }
 
-void canvas_to_patches(float *out, const canvas *pixels) {
+void canvas_to_some_patches(float *out, const canvas *pixels, int first, int count) {
     const float mean[3] = PIXEL_MEAN, std[3] = PIXEL_STD;
     float levels[3][256];
     for (int channel = 0; channel < 3; channel++)
         for (int v = 0; v < 256; v++) levels[channel][v] = ((float)v - mean[channel] * 255) / (std[channel] * 255);
 
     const size_t line = (size_t)pixels->width * 3;
-    const int patches = (pixels->width / PATCH) * (pixels->height / PATCH);
-    for (int index = 0; index < patches; index++) {
+    for (int index = first; index < first + count; index++) {
         const patch_place place = patch_place_of(pixels, index);
         const size_t corner = (place.row * line + (size_t)place.column * 3) * PATCH;
         for (int channel = 0; channel < 3; channel++)
@@ -24,4 +23,8 @@ void canvas_to_patches(float *out, const canvas *pixels) {
                     for (size_t x = 0; x < PATCH; x++) *out++ = levels[channel][samples[y * line + x * 3]];
             }
     }
+}
+
+void canvas_to_patches(float *out, const canvas *pixels) {
+    canvas_to_some_patches(out, pixels, 0, (pixels->width / PATCH) * (pixels->height / PATCH));
 }

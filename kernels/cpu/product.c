@@ -1,134 +1,166 @@
-// Tiled products. A thread widens a panel of weights straight from the mapped file, and hands it to OpenBLAS while it
-// is in the cache. So nothing is converted at the start, and no float32 copy of the weights exists.
+// A task is some panels by some strips. It goes through the depth a slice at a time: it packs that slice of its weights
+// from the mapped file into the L2 cache, and runs each pair of panels past them. Each sum is added up in the same
+// order however the tasks are cut, so they are cut to suit the batch and the threads.
 #include "kernels/cpu/product.h"
 
-#include "kernels/cpu/blas.h"
 #include "kernels/cpu/rows.h"
+#include "kernels/cpu/strips.h"
 
 #include <assert.h>
-#include <string.h>
+#include <math.h>
+#include <sys/param.h>
 
-enum {
-    TILE_ROWS = 512,    // a panel is widened once for this many rows
-    TILE_COLUMNS = 128, // 256 is 3% faster on one core, but leaves a small image too few tiles for many
-    PANEL_DEPTH = 512,  // 256 KB, which stays in L2
-    PREFETCH_COLUMNS = 4,
-    CACHE_LINE = 64,
-    TILE_FLOATS = TILE_ROWS * TILE_COLUMNS,
+enum { MOST_PANELS = 32 }; // of a task, whose sums stay in the L2 cache from one slice to the next
+
+// What a task pays to fetch a panel and to pack a strip, where multiplying the two costs 1.
+static const double PANEL_FETCH = 0.7, STRIP_FETCH = 6;
+// In tasks. Cores differ, or share their units with another thread.
+static const double SLOWEST_THREAD_LAG = 1;
+
+typedef struct product product;
+struct product {
+    product_input in;
+    strip_source weights;
+    void (*finish)(const product *job, int panel, int strip_index, line *sums, const float *bias);
+    line *out;
+    const attention_inputs *heads;
+    const line *turns;
+    float head_gains[2][HEAD_WIDTH], epsilon;
+    int strips, task_strips, spans;
 };
-static_assert(2 * TILE_FLOATS + TILE_COLUMNS * PANEL_DEPTH <= SCRATCH_FLOATS, "two tiles and a panel");
-static_assert(TILE_COLUMNS % HEAD_WIDTH == 0 && WIDTH % TILE_COLUMNS == 0, "a tile holds whole heads of q, k or v");
-static_assert(PANEL_DEPTH % Q8_VALUES == 0, "a panel holds whole blocks");
 
 typedef struct {
-    float *out;
-    const float *in;
-    const affine *layer, *up;
-    const float *turns;
-    float head_gains[2][HEAD_WIDTH];
-    int batch_rows;
-} product;
+    line sums[MOST_PANELS / PANEL_PAIR * MOST_STRIPS][PANEL_PAIR][STRIP];
+    packed_strip strips[MOST_STRIPS];
+    widened_weights widened;
+    float bias[MOST_STRIPS][STRIP];
+} product_scratch;
+static_assert(sizeof(product_scratch) <= SCRATCH_LINES * sizeof(line), "fits a thread's scratch");
 
-static void widen_part(float *out, const tensor *from, size_t first, int count) {
-    values_widen(out, (const char *)from->data + values_bytes(from->type, first), from->type, count);
+typedef struct {
+    int first_panel, end_panel, first_strip;
+} task_place;
+
+// Spans are cut between pairs of panels.
+static int span_start(const product *job, int span) {
+    const long pairs = divide_up(job->in.panels, PANEL_PAIR);
+    return MIN(job->in.panels, (int)(span * pairs / job->spans) * PANEL_PAIR);
 }
 
-// The pieces are too short for the processor's own prefetcher, and come from main memory.
-static void widen_panel(float *panel, const tensor *weight, size_t first, int depth) {
-    const size_t stride = values_bytes(weight->type, weight->columns), bytes = values_bytes(weight->type, depth);
-    const char *piece = (const char *)weight->data + values_bytes(weight->type, first);
-    for (int column = 0; column < TILE_COLUMNS; column++, piece += stride, panel += depth) {
-        if (column + PREFETCH_COLUMNS < TILE_COLUMNS)
-            for (size_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch(piece + PREFETCH_COLUMNS * stride + i);
-        values_widen(panel, piece, weight->type, depth);
-    }
-}
+static void multiply_slice(const product *job, task_place at, int first_value, product_scratch *scratch) {
+    const isa *kernels = job->in.cores->kernels;
+    const int depth = job->weights.layer->weight.columns, values = MIN(slice_values(kernels), depth - first_value);
+    int weight_parts[MOST_STRIPS] = {0};
+    for (int i = 0; i < job->task_strips; i++)
+        weight_parts[i] = strip_pack(&scratch->strips[i], kernels, job->weights, at.first_strip + i, first_value,
+                                     values, &scratch->widened);
 
-// sums [at.rows.rows, TILE_COLUMNS] = one tile of in W + b. The panel lies after the sums.
-static void multiply_tile(float *sums, const float *in, const affine *layer, tile at) {
-    const int inner = layer->weight.columns;
-    const size_t first_column = (size_t)at.part * TILE_COLUMNS;
-    float *panel = sums + TILE_FLOATS;
-
-    if (layer->bias.data) {
-        widen_part(panel, &layer->bias, first_column, TILE_COLUMNS);
-        for (size_t row = 0; row < (size_t)at.rows.rows; row++)
-            memcpy(sums + row * TILE_COLUMNS, panel, TILE_COLUMNS * sizeof *sums);
-    }
-    in += (size_t)at.rows.first_row * inner;
-    for (int k = 0; k < inner; k += PANEL_DEPTH) {
-        const int depth = inner - k < PANEL_DEPTH ? inner - k : PANEL_DEPTH;
-        widen_panel(panel, &layer->weight, first_column * inner + k, depth);
-        blas_multiply(sums, k > 0 || layer->bias.data, (operand){in + k, inner, CblasNoTrans},
-                      (operand){panel, depth, CblasTrans}, at.rows.rows, TILE_COLUMNS, depth);
-    }
-}
-
-static float *out_row(const product *job, tile at, size_t row) {
-    return job->out + (at.rows.first_row + row) * job->layer->weight.rows + (size_t)at.part * TILE_COLUMNS;
-}
-
-static void store_tile(const void *context, tile at, float *sums) {
-    const product *job = context;
-    multiply_tile(sums, job->in, job->layer, at);
-    for (size_t row = 0; row < (size_t)at.rows.rows; row++)
-        memcpy(out_row(job, at, row), sums + row * TILE_COLUMNS, TILE_COLUMNS * sizeof *sums);
-}
-
-static void add_tile(const void *context, tile at, float *sums) {
-    const product *job = context;
-    multiply_tile(sums, job->in, job->layer, at);
-    for (size_t row = 0; row < (size_t)at.rows.rows; row++)
-        row_add(out_row(job, at, row), sums + row * TILE_COLUMNS, TILE_COLUMNS);
-}
-
-static void gate_tile(const void *context, tile at, float *scratch) {
-    const product *job = context;
-    float *gate = scratch, *up = scratch + TILE_FLOATS;
-    multiply_tile(gate, job->in, job->layer, at);
-    multiply_tile(up, job->in, job->up, at);
-    for (size_t row = 0; row < (size_t)at.rows.rows; row++)
-        row_swiglu(out_row(job, at, row), gate + row * TILE_COLUMNS, up + row * TILE_COLUMNS, TILE_COLUMNS);
-}
-
-static void rotate_tile(const void *context, tile at, float *sums) {
-    const product *job = context;
-    multiply_tile(sums, job->in, job->layer, at);
-    for (int column = 0; column < TILE_COLUMNS; column += HEAD_WIDTH) {
-        const size_t head = (at.part * TILE_COLUMNS + column) / HEAD_WIDTH, kind = head / HEADS; // q, k or v
-        for (size_t row = 0; row < (size_t)at.rows.rows; row++) {
-            const size_t batch_row = at.rows.first_row + row;
-            const float *in = sums + row * TILE_COLUMNS + column;
-            float *out = job->out + (head * job->batch_rows + batch_row) * HEAD_WIDTH;
-            if (kind < 2)
-                row_norm_and_rotate(out, in, job->head_gains[kind], job->turns + batch_row * HEAD_WIDTH);
-            else
-                memcpy(out, in, HEAD_WIDTH * sizeof *out);
+    strip_product block = {
+        .sums_stride = STRIP,
+        .panel_stride = packed_lines(kernels, depth),
+        .panel_parts = kernels->parts,
+        .steps = divide_up(values, kernels->step_values),
+        .add = first_value > 0,
+    };
+    for (int panel = at.first_panel, slot = 0; panel < at.end_panel; panel += PANEL_PAIR) {
+        block.panel = job->in.lines + panel * block.panel_stride + packed_lines(kernels, first_value);
+        block.panels = MIN(PANEL_PAIR, at.end_panel - panel);
+        for (int i = 0; i < job->task_strips; i++, slot++) {
+            block.sums = (line *)scratch->sums[slot];
+            block.weights = strip_of(&scratch->strips[i]);
+            block.weight_parts = weight_parts[i];
+            kernels->multiply(&block);
+            if (first_value + values < depth) continue;
+            for (int j = 0; j < block.panels; j++)
+                job->finish(job, panel + j, at.first_strip + i, scratch->sums[slot][j], scratch->bias[i]);
         }
     }
 }
 
-static void run(void (*task)(const void *, tile, float *), const product *job, row_set rows) {
-    assert(job->layer->weight.rows % TILE_COLUMNS == 0);
-    const tiling tiles = {rows.batch, rows.patches_per_row, TILE_ROWS, job->layer->weight.rows / TILE_COLUMNS};
-    team_run(rows.crew, tiles, task, job);
+// Neighbouring tasks share their panels.
+static void multiply_task(const void *context, int index, line *memory) {
+    const product *job = context;
+    product_scratch *scratch = (product_scratch *)memory;
+    const int tasks_a_span = job->strips / job->task_strips, span = index / tasks_a_span;
+    const task_place at = {span_start(job, span), span_start(job, span + 1), index % tasks_a_span * job->task_strips};
+    for (int i = 0; i < job->task_strips; i++) strip_bias(scratch->bias[i], job->weights, at.first_strip + i);
+    for (int first = 0; first < job->weights.layer->weight.columns; first += slice_values(job->in.cores->kernels))
+        multiply_slice(job, at, first, scratch);
 }
 
-void cpu_project(float *out, const float *in, const affine *layer, row_set rows) {
-    run(store_tile, &(product){.out = out, .in = in, .layer = layer}, rows);
+// Takes the cut that should end soonest. Large tasks fetch less for each product, but must share out evenly.
+static void cut_into_tasks(product *job) {
+    const int threads = job->in.cores->threads, pairs = divide_up(job->in.panels, PANEL_PAIR);
+    const int fewest_spans = divide_up(pairs, MOST_PANELS / PANEL_PAIR);
+    double best = INFINITY;
+    job->task_strips = 1;
+    for (int strips = 1; strips <= job->in.cores->kernels->most_strips && job->strips % strips == 0; strips *= 2)
+        for (int spans = fewest_spans; spans <= MIN(pairs, fewest_spans + threads); spans++) {
+            const int panels = divide_up(pairs, spans) * PANEL_PAIR;
+            const double task = panels * strips + panels * PANEL_FETCH + strips * STRIP_FETCH;
+            const double time = task * (divide_up(spans * (job->strips / strips), threads) + SLOWEST_THREAD_LAG);
+            if (time >= best) continue;
+            best = time;
+            job->task_strips = strips;
+            job->spans = spans;
+        }
 }
 
-void cpu_project_and_add(float *out, const float *in, const affine *layer, row_set rows) {
-    run(add_tile, &(product){.out = out, .in = in, .layer = layer}, rows);
+static void run(product *job) {
+    job->strips = strip_count(job->weights);
+    cut_into_tasks(job);
+    team_run_products(job->in.cores, job->spans * (job->strips / job->task_strips), multiply_task, job);
 }
 
-void cpu_project_gated(float *out, const float *in, const affine *gate, const affine *up, row_set rows) {
-    run(gate_tile, &(product){.out = out, .in = in, .layer = gate, .up = up}, rows);
+static line *out_strip(const product *job, size_t panel, int strip_index) {
+    return job->out + (panel * job->strips + strip_index) * STRIP;
 }
 
-void cpu_project_qkv(float *qkv, const float *in, const float *turns, const block_weights *block, row_set rows) {
-    product job = {.out = qkv, .in = in, .layer = &block->qkv, .turns = turns, .batch_rows = rows.batch->rows};
-    widen_part(job.head_gains[0], &block->q_norm, 0, HEAD_WIDTH);
-    widen_part(job.head_gains[1], &block->k_norm, 0, HEAD_WIDTH);
-    run(rotate_tile, &job, rows);
+static void store_sums(const product *job, int panel, int strip_index, line *sums, const float *bias) {
+    panel_add_bias(out_strip(job, panel, strip_index), sums, bias, STRIP);
+}
+
+static void add_sums(const product *job, int panel, int strip_index, line *sums, const float *bias) {
+    panel_accumulate(out_strip(job, panel, strip_index), sums, bias, STRIP);
+}
+
+static void gate_sums(const product *job, int panel, int strip_index, line *sums, const float *bias) {
+    const isa *kernels = job->in.cores->kernels;
+    kernels->pack_swiglu(job->out + ((size_t)panel * job->strips + strip_index) * packed_lines(kernels, STRIP / 2),
+                         sums, bias);
+}
+
+static void rotate_sums(const product *job, int panel, int strip_index, line *sums, const float *bias) {
+    static_assert((int)STRIP == HEAD_WIDTH, "a strip is a head");
+    const head_role role = strip_index / HEADS;
+    panel_add_bias(sums, sums, bias, STRIP);
+    if (role != HEAD_VALUE)
+        panel_norm_and_rotate(sums, job->head_gains[role], job->epsilon, job->turns + (size_t)panel * HEAD_WIDTH);
+    attention_store(job->heads, role, strip_index % HEADS, panel, sums);
+}
+
+void cpu_project(line *out, product_input in, const affine *layer) {
+    run(&(product){.in = in, .weights = {layer, NULL}, .finish = store_sums, .out = out});
+}
+
+void cpu_project_and_add(line *out, product_input in, const affine *layer) {
+    run(&(product){.in = in, .weights = {layer, NULL}, .finish = add_sums, .out = out});
+}
+
+void cpu_project_gated(line *out, product_input in, const affine *gate, const affine *up) {
+    run(&(product){.in = in, .weights = {gate, up}, .finish = gate_sums, .out = out});
+}
+
+void cpu_project_qkv(const attention_inputs *out, product_input in, const line *turns, const block_weights *block,
+                     float epsilon) {
+    product job = {.in = in,
+                   .weights = {&block->qkv, NULL},
+                   .finish = rotate_sums,
+                   .heads = out,
+                   .turns = turns,
+                   .epsilon = epsilon};
+    values_widen(job.head_gains[HEAD_QUERY], block->q_norm.data, block->q_norm.type, HEAD_WIDTH);
+    values_widen(job.head_gains[HEAD_KEY], block->k_norm.data, block->k_norm.type, HEAD_WIDTH);
+    for (int i = 0; i < HEAD_WIDTH; i++) job.head_gains[HEAD_QUERY][i] *= QUERY_SCALE;
+    run(&job);
 }

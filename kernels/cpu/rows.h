@@ -1,32 +1,29 @@
-// The arithmetic between the products, one row at a time. Widths are multiples of 16.
+// The arithmetic between the products, on the rows of one panel of floats: `width` lines.
 #pragma once
+#include "kernels/cpu/layout.h"
 #include "kernels/cpu/patches.h"
 
-#include <stdbool.h>
+// From and to [LANES, width], for a width that is a multiple of 4.
+void panel_from_rows(line *out, const float *rows, int width);
+void panel_to_rows(float *rows, const line *in, int width);
 
-// out += in
-void row_add(float *out, const float *in, int width);
+// out = in + bias; out may be in
+void panel_add_bias(line *out, const line *in, const float *bias, int width);
 
-// out = in / rms(in) * gain
-void row_rms_norm(float *out, const float *in, const float *gain, int width);
+// out += in + bias
+void panel_accumulate(line *out, const line *in, const float *bias, int width);
 
-// turns [HEAD_WIDTH] = the cosines and then the sines of a patch's HEAD_WIDTH / 2 angles
-void row_turns(float *turns, patch_place place);
+// values /= divisor
+void panel_divide(line *values, const line *divisor, int width);
 
-// out [HEAD_WIDTH] = row_rms_norm(in), with each pair (i, i + HEAD_WIDTH / 2) turned by its angle
-void row_norm_and_rotate(float *out, const float *in, const float *gain, const float *turns);
+// out = in / rms(in) * gain; out may be in
+void panel_rms_norm(line *out, const line *in, const float *gain, float epsilon, int width);
 
-// out = silu(min(gate, limit)) * clamp(up, -limit, limit)
-void row_swiglu(float *out, const float *gate, const float *up, int width);
+// One lane of turns [HEAD_WIDTH] = the cosines and then the sines of a patch's HEAD_WIDTH / 2 angles
+void panel_set_turns(line *turns, int lane, patch_place place);
+
+// head [HEAD_WIDTH] = its panel_rms_norm, with each pair (i, i + HEAD_WIDTH / 2) turned by its angle
+void panel_norm_and_rotate(line *head, const float *gain, float epsilon, const line *turns);
 
 // values = gelu(layer_norm(values) * gain + bias), by the error function
-void row_layer_norm_gelu(float *values, const float *gain, const float *bias, int width);
-
-// out [width] = the mean of in [rows, width], for a width up to OUT_WIDTH. out may be in's first row.
-void rows_mean(float *out, const float *in, int rows, int width);
-
-// values /= |values|, unless all are zero
-void row_normalize(float *values, int width);
-
-// Narrows a row, for a width up to OUT_WIDTH, and tells whether all that was stored is finite.
-bool row_store(void *out, value_type type, const float *in, int width);
+void panel_layer_norm_gelu(line *values, const float *gain, const float *bias, int width);

@@ -1,32 +1,20 @@
-// The threads that share a step, and the tiles that they share out.
+// What every step runs on: the threads, their scratch memory, and the kernels.
 #pragma once
-#include "kernels/kernels.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/pool.h"
 
-enum { SCRATCH_FLOATS = 1 << 18 };
+enum { SCRATCH_LINES = 1 << 15 }; // 2 MB, of which a step touches only what it needs
 
 typedef struct {
+    const isa *kernels;
+    pool *workers;
     int threads;
-    float *scratch; // SCRATCH_FLOATS for each thread
+    line *scratch; // SCRATCH_LINES for each thread
 } team;
 
-// Consecutive rows of one image.
-typedef struct {
-    int first_row, rows;
-} row_span;
+typedef void team_task(const void *context, int index, line *scratch);
 
-typedef struct {
-    row_span rows;
-    row_span image;
-    int part; // of the other dimension: a range of columns, or a head
-} tile;
-
-typedef struct {
-    const packed_batch *batch;
-    int patches_per_row; // 1, or CELL_PATCHES when a row is a token
-    int max_rows, parts;
-} tiling;
-
-// Calls `task` once for each tile, on any thread. An image's rows are cut into the fewest even spans of at most
-// max_rows. The cuts depend on that image alone, which is why its bits do: OpenBLAS rounds by shape and offset.
-void team_run(const team *crew, tiling tiles, void (*task)(const void *context, tile at, float *scratch),
-              const void *context);
+// Calls `task` once for each index below `count`, on any thread.
+void team_run(const team *cores, int count, team_task *task, const void *context);
+// The same, for tasks that call `multiply`.
+void team_run_products(const team *cores, int count, team_task *task, const void *context);

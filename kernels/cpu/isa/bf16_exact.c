@@ -1,0 +1,10 @@
+// Exact precision on AMX, which multiplies three parts in BF16 sooner than AVX-512 multiplies one float.
+#include "kernels/cpu/isa/all.h"
+
+#ifdef HAS_AMX
+#define ARITHMETIC PRECISION_EXACT
+enum { PARTS = MAX_PARTS };
+#include "kernels/cpu/isa/bf16.h"
+
+const isa ISA_AMX_EXACT = {"AMX", PACKING_KERNELS, .parts = PARTS, AMX_KERNELS, .most_strips = 4};
+#endif
