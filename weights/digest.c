@@ -22,6 +22,7 @@
     X(EVP_sha1)                                                                                                        \
     X(EVP_sha256)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
+static optional_library library = {"hashing", "openssl", LIBCRYPTO, FUNCTIONS(LIBRARY_NAME), .pointers = &api};
 
 bool digest_parse(digest *out, const char *text) {
     if (!text) return false;
@@ -33,8 +34,7 @@ bool digest_parse(digest *out, const char *text) {
 }
 
 static bool hash(digest *out, const void *bytes, size_t size, bool as_git_blob, failure *why) {
-    if (!library_load(LIBCRYPTO, FUNCTIONS(LIBRARY_NAME), &api, why))
-        return fail(why, "hashing needs libcrypto (%s); install the package openssl", why->text);
+    if (!library_require(&library, why)) return false;
     char opening[32];
     const int opening_bytes = as_git_blob ? snprintf(opening, sizeof opening, "blob %zu", size) + 1 : 0;
     uint8_t sum[EVP_MAX_MD_SIZE];

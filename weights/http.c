@@ -25,6 +25,7 @@
     X(curl_getdate)                                                                                                    \
     X(curl_easy_strerror)
 static struct { FUNCTIONS(LIBRARY_POINTER) } api;
+static optional_library library = {"downloading", "curl", "libcurl.so.4", FUNCTIONS(LIBRARY_NAME), .pointers = &api};
 
 #define CHECK_THE_HUB "check the network, and HF_ENDPOINT if it is set"
 
@@ -70,10 +71,7 @@ static void forget_headers(http *self) {
 }
 
 http *http_open(const char *endpoint, const char *token, failure *why) {
-    if (!library_load("libcurl.so.4", FUNCTIONS(LIBRARY_NAME), &api, why)) {
-        fail(why, "downloading needs libcurl (%s); install the package curl", why->text);
-        return NULL;
-    }
+    if (!library_require(&library, why)) return NULL;
     const long protocols = CURLPROTO_HTTPS | (strncasecmp(endpoint, "https:", 6) ? CURLPROTO_HTTP : 0);
     http *self = allocate(sizeof *self);
     self->handle = allocated(api.curl_easy_init());

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/files.h"
 #include "encoder/formats/record.h"
+#include "weights/safetensors_layout.h"
 
 #include <xxhash.h>
 
@@ -64,6 +65,9 @@ double output_size(const format *kind, const description *what, const encode_set
 // For the formats.
 bool output_bytes(output *out, const void *bytes, size_t size, failure *why);
 bool output_binary_rows(output *out, const void *values, size_t count, failure *why);
+
+// Adds the grid after the layout's tensors, and the record, which it deletes. The caller frees the header.
+char *safetensors_header(size_t *size, safetensors_layout *layout, cJSON *record, const description *what);
 
 // The header of an npy file of any type, such as "<i8".
 enum { NPY_HEADER_BYTES = 128 };

@@ -2,25 +2,28 @@
 #include "base/allocate.h"
 #include "encoder/formats/array.h"
 #include "encoder/formats/format.h"
-#include "weights/safetensors_layout.h"
 
 // A header is padded to a multiple of this. A matrix's, which names no path, always fits in one.
 enum { HEADER_UNIT = 1024 };
 
+char *safetensors_header(size_t *size, safetensors_layout *layout, cJSON *record, const description *what) {
+    char *line = json_line(record);
+    *strchrnul(line, '\n') = '\0';
+    cJSON_AddStringToObject(layout->metadata, "glmvis", line);
+    free(line);
+    safetensors_add(layout, "image_grid_thw", "I64", &(tensor_shape){2, {(int64_t)what->images, 3}},
+                    what->images * sizeof(int64_t[3]));
+    return safetensors_finish(size, layout, HEADER_UNIT);
+}
+
 static char *header(size_t *size, const description *what, const encode_settings *settings) {
     safetensors_layout layout = safetensors_start();
-    char *record = json_line(json_of_record(what, settings));
-    *strchrnul(record, '\n') = '\0';
-    cJSON_AddStringToObject(layout.metadata, "glmvis", record);
-    free(record);
     size_t sides[3];
     tensor_shape shape = {.rank = stored_shape(sides, what, settings)};
     for (int i = 0; i < shape.rank; i++) shape.sides[i] = (int64_t)sides[i];
     safetensors_add(&layout, "image_embeds", safetensors_type_name(settings->request.form.type), &shape,
                     what->rows * stored_row_bytes(settings, what->columns));
-    safetensors_add(&layout, "image_grid_thw", "I64", &(tensor_shape){2, {(int64_t)what->images, 3}},
-                    what->images * sizeof(int64_t[3]));
-    return safetensors_finish(size, &layout, HEADER_UNIT);
+    return safetensors_header(size, &layout, json_of_record(what, settings), what);
 }
 
 static bool end(output *out, const char *error, failure *why) {

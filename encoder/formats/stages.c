@@ -5,6 +5,13 @@
 
 enum { FIRST_BLOCK = STAGE_BLOCK, AFTER_BLOCKS = FIRST_BLOCK + MAX_DEPTH };
 
+int stage_number(stage point) {
+    if (point.kind > STAGE_BLOCK) return AFTER_BLOCKS + (point.kind - STAGE_DOWNSAMPLE);
+    return point.kind == STAGE_BLOCK ? FIRST_BLOCK + point.block : (int)point.kind;
+}
+
+int stage_after(int number, int depth) { return number + 1 == FIRST_BLOCK + depth ? AFTER_BLOCKS : number + 1; }
+
 stage_text stage_name_of(int number) {
     static const stage_text before[] = {{"patches"}, {"embed"}}, after[] = {{"downsample"}, {"output"}};
     if (number < FIRST_BLOCK) return before[number];
@@ -23,6 +30,25 @@ int stage_number_named(const char *name) {
     const char *digits = name + 5 + (strspn(name + 5, ":_-.") == 1);
     const long block = strtol(digits, NULL, 10);
     return *digits && !digits[strspn(digits, "0123456789")] && block < MAX_DEPTH ? FIRST_BLOCK + (int)block : -1;
+}
+
+bool stages_begin(output *out, int depth, failure *why) {
+    const value_type type = out->settings->request.form.type;
+    const int64_t tokens = (int64_t)out->what->rows;
+    safetensors_layout layout = safetensors_start();
+    for (int number = 0; number < MAX_STAGES; number = stage_after(number, depth)) {
+        const int64_t rows = number < AFTER_BLOCKS ? tokens * CELL_PATCHES : tokens;
+        const int columns = number == STAGE_PATCHES ? PATCH_VALUES : number < AFTER_BLOCKS ? WIDTH : OUT_WIDTH;
+        safetensors_add(&layout, stage_name_of(number).text, safetensors_type_name(type),
+                        &(tensor_shape){2, {rows, columns}}, values_bytes(type, rows * columns));
+    }
+    cJSON *record = json_of_record(out->what, out->settings);
+    cJSON_ReplaceItemInObjectCaseSensitive(record, "stage", cJSON_CreateString("all"));
+    size_t size;
+    char *header = safetensors_header(&size, &layout, record, out->what);
+    const bool written = output_bytes(out, header, size, why);
+    free(header);
+    return written;
 }
 
 bool holds_stages(span file) {

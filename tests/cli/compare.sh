@@ -3,7 +3,7 @@
 # shellcheck source=tests/cli/harness.sh
 source "$(dirname "$0")/harness.sh"
 
-# NumPy and the safetensors package wrote these, each with the same [2, 2, 3] values.
+# NumPy and the safetensors package wrote those that are used here, each with the same [2, 2, 3] values.
 FOREIGN=$ROOT/tests/fuzz/embedding.seeds
 
 encode() { "$GLMVIS" encode -q -m "$(stand_in)" --precision exact "$@"; }
@@ -32,7 +32,7 @@ test_any_two_formats_agree() {
 }
 
 test_files_from_other_programs() {
-    for file in "$FOREIGN"/*; do compare 0 --bitwise "$FOREIGN/line.json" "$file"; done
+    for file in "$FOREIGN"/{*.npy,line.json,lone.safetensors}; do compare 0 --bitwise "$FOREIGN/line.json" "$file"; done
     printf '\xef\xbb\xbf[[[-2.5, -1.5, -0.5],\r\n [0.5, 1.5, 2.5]],\r\n [[3.5, 4.5, 5.5], [6.5, 7.5, 85e-1]]]\r\n' >a.json
     compare 0 --bitwise "$FOREIGN/f32.npy" a.json
 }

@@ -14,5 +14,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         place_of_row(&result.layout, result.layout.rows - 1);
     }
     array_free(&array);
+
+    stored_array stages[MAX_STAGES] = {0};
+    const bool read = holds_stages((span){data, size}) && stages_read(stages, (span){data, size}, &(failure){0});
+    for (int i = 0; i < MAX_STAGES; i++) {
+        if (read && stages[i].record) difference_of(NULL, (stored_array[]){stages[i], stages[i]}, stages[i].count);
+        array_free(&stages[i]);
+    }
     return 0;
 }

@@ -113,6 +113,14 @@ static void compare_files(comparison *self, const listed_file *golden, const lis
     if (!readable) conclude(self, unreadable);
 }
 
+// A damaged file is named for what it is, and not as the wrong kind of operand.
+static bool can_be_read(reader file, failure *why) {
+    stored_array array;
+    const bool read = reader_next(&file, &array, why);
+    array_free(&array);
+    return read;
+}
+
 // Returns false, and does nothing, unless the file holds every stage or cannot be read.
 static bool compare_with_dumps(comparison *self, const listing sides[2], char **paths) {
     const int folder = sides[1].is_folder;
@@ -120,7 +128,7 @@ static bool compare_with_dumps(comparison *self, const listing sides[2], char **
     reader file = {sides[!folder].files, .raw_type = self->raw_type}, *dumps = allocate(count * sizeof *dumps);
     judged_pair unreadable = {.paths = {paths[0], paths[1]}};
     failure *why = &unreadable.result.cause;
-    bool readable = reader_open(&file, why);
+    bool readable = reader_open(&file, why) && (holds_stages(file.rest) || can_be_read(file, why));
     const bool applies = !readable || holds_stages(file.rest);
     for (size_t i = 0; i < count; i++) {
         dumps[i] = (reader){&sides[folder].files[i], .raw_type = self->raw_type};

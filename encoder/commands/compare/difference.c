@@ -38,6 +38,10 @@ static void add_chunk(difference *found, square_sums *row, const stored_array pa
     }
 }
 
+double difference_l2(const difference *found) {
+    return found->not_finite[0] || found->not_finite[1] ? INFINITY : found->relative_l2;
+}
+
 difference difference_of(float *row_l2, const stored_array pair[2], size_t columns) {
     difference found = {0};
     square_sums all = {0};

@@ -7,11 +7,16 @@
 typedef struct {
     stored_array arrays[MAX_STAGES]; // one that is absent has no record
     bool is_lone_array;
+    bool is_whole; // it records that it has every stage
 } run_stages;
+
+static const char *recorded_stage(const stored_array *array) {
+    return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(array->record, "stage"));
+}
 
 // By its record, then by its name. A lone file that tells neither is an embedding.
 static int stage_of_file(const stored_array *array, const listed_file *file, bool in_folder) {
-    const char *recorded = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(array->record, "stage"));
+    const char *recorded = recorded_stage(array);
     if (recorded) return stage_number_named(recorded);
     const int named = stage_number_named(file->name);
     return named >= 0 || in_folder ? named : OUTPUT_STAGE;
@@ -32,32 +37,47 @@ static bool add_array(run_stages *run, reader *file, bool in_folder, failure *wh
     return fail(why, "%s holds a second array for %s", path, stage_name_of(number).text);
 }
 
+static bool read_all_stages(run_stages *run, const reader *file, failure *why) {
+    if (!stages_read(run->arrays, file->rest, why)) return fail(why, "%s: %s", file->listed->path, why->text);
+    const char *recorded = recorded_stage(&run->arrays[OUTPUT_STAGE]);
+    run->is_whole = recorded && strcmp(recorded, "all") == 0;
+    return true;
+}
+
 static bool read_run(run_stages *run, const run_files *from, failure *why) {
-    if (!from->is_folder && holds_stages(from->files->rest))
-        return stages_read(run->arrays, from->files->rest, why) ||
-               fail(why, "%s: %s", from->files->listed->path, why->text);
+    if (!from->is_folder && holds_stages(from->files->rest)) return read_all_stages(run, from->files, why);
     run->is_lone_array = !from->is_folder;
     for (size_t i = 0; i < from->count; i++)
         if (!add_array(run, &from->files[i], from->is_folder, why)) return false;
     return true;
 }
 
-static void judge_stage(judged_pair *pair, stage_outcome *outcome, const stored_array arrays[2],
-                        const criteria *wanted) {
+static verdict verdict_of_stage(float **row_l2, const stored_array arrays[2], const char *name,
+                                const criteria *wanted) {
+    verdict result = {0};
+    if (!arrays[0].record || !arrays[1].record) {
+        fail(&result.cause, "the %s has no such stage", arrays[0].record ? "candidate" : "golden");
+        return result;
+    }
     for (int side = 0; side < 2; side++) {
         cJSON_DeleteItemFromObjectCaseSensitive(arrays[side].record, "stage");
-        cJSON_AddStringToObject(arrays[side].record, "stage", outcome->name.text);
+        cJSON_AddStringToObject(arrays[side].record, "stage", name);
     }
+    return verdict_of(row_l2, arrays, wanted);
+}
+
+static void judge_stage(judged_pair *pair, stage_outcome *outcome, const stored_array arrays[2],
+                        const criteria *wanted) {
     const bool decides = !pair->stage.text[0] || pair->result.passed;
     float *row_l2 = NULL;
-    outcome->result = verdict_of(decides && wanted->keeps_rows ? &row_l2 : NULL, arrays, wanted);
+    outcome->result =
+        verdict_of_stage(decides && wanted->keeps_rows ? &row_l2 : NULL, arrays, outcome->name.text, wanted);
     if (!decides) return;
     free(pair->row_l2);
     pair->row_l2 = row_l2;
     pair->result = outcome->result;
     pair->stage = outcome->name;
-    if (!pair->image) pair->image = json_get_name(arrays[0].record, "path");
-    if (!pair->image) pair->image = json_get_name(arrays[1].record, "path");
+    for (int side = 0; side < 2 && !pair->image; side++) pair->image = json_get_name(arrays[side].record, "path");
 }
 
 static void judge_runs(judged_pair *pair, const run_stages runs[2], const criteria *wanted) {
@@ -65,10 +85,13 @@ static void judge_runs(judged_pair *pair, const run_stages runs[2], const criter
     for (int number = 0; number < MAX_STAGES; number++) {
         const stored_array arrays[] = {runs[0].arrays[number], runs[1].arrays[number]};
         if (!arrays[0].record && !arrays[1].record) continue;
-        stage_outcome outcome = {stage_name_of(number), .lacking = !arrays[0].record   ? "golden"
-                                                                   : !arrays[1].record ? "candidate"
-                                                                                       : NULL};
-        if (!outcome.lacking) judge_stage(pair, &outcome, arrays, wanted);
+        const int absent = !arrays[0].record ? 0 : !arrays[1].record ? 1 : -1;
+        stage_outcome outcome = {.name = stage_name_of(number)};
+        // A port may leave stages out. One that glmvis's own run lacks is a port that counts its blocks otherwise.
+        if (absent >= 0 && !runs[absent].is_whole)
+            outcome.lacking = absent ? "candidate" : "golden";
+        else
+            judge_stage(pair, &outcome, arrays, wanted);
         if (!outcome.lacking || !has_lone_array) arrput(pair->stages, outcome);
     }
     const bool has_output[] = {runs[0].arrays[OUTPUT_STAGE].record, runs[1].arrays[OUTPUT_STAGE].record};
@@ -77,7 +100,6 @@ static void judge_runs(judged_pair *pair, const run_stages runs[2], const criter
     } else if (!pair->result.passed) {
         fail(&pair->result.cause, "%s is the first stage to fail: %s", pair->stage.text, pair->result.cause.text);
     } else if (!has_lone_array && !(has_output[0] && has_output[1])) {
-        // A port may leave out stages, but one that stops early has not been shown to be right.
         pair->result.passed = fail(&pair->result.cause, "they agree as far as %s, but the %s has no output stage",
                                    pair->stage.text, has_output[0] ? "candidate" : "golden");
     }

@@ -7,12 +7,8 @@
 
 #include <math.h>
 
-// Provisional: these come from others' reports of the real tower, and await measurement (docs/regression.md).
-// Two float32 programs agree to 1.2e-5, and flat colour is some 4 times worse. Two 16-bit ones differ by up to 0.08.
-static const double FLOAT32_TOLERANCE = 2e-4, HALF_TOLERANCE = 0.1;
-
 // Errors gather in a few tokens. But a token that is zeroed or unrelated is off by 1 or more, and must always fail.
-static double row_tolerance(double overall) { return fmin(10 * overall, fmax(0.5, 2 * overall)); }
+double row_tolerance(double overall) { return fmin(10 * overall, fmax(0.5, 2 * overall)); }
 
 static const cJSON *recorded(const stored_array *array, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(array->record, key);

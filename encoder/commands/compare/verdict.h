@@ -3,6 +3,14 @@
 #include "encoder/commands/compare/difference.h"
 #include "encoder/formats/stages.h"
 
+// Provisional: these come from others' reports of the real tower, and await measurement (docs/regression.md).
+// Two float32 programs agree to 1.2e-5, and flat colour is some 4 times worse. Two 16-bit ones differ by up to 0.08.
+#define FLOAT32_TOLERANCE 2e-4
+#define HALF_TOLERANCE 0.1
+
+// The default bound on one token, beside that on the whole.
+double row_tolerance(double overall);
+
 // The arithmetic that a file which records none is taken to have had.
 typedef enum { TAKEN_AS_HALF, TAKEN_AS_EXACT, BY_STORED_TYPE } unrecorded_precision;
 
