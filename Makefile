@@ -24,7 +24,7 @@ WARNINGS ?= -Wall -Wextra
 # Nothing reads the float exception flags, and keeping them would stop loops with comparisons from vectorising.
 HOST_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -ffp-contract=off -fno-trapping-math $(WARNINGS) \
 	-fPIC -fno-semantic-interposition -ffunction-sections \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) openblas; pkg-config --silence-errors --cflags libopenjp2))
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES); pkg-config --silence-errors --cflags libopenjp2))
 LIBRARIES = -fopenmp $(shell pkg-config --libs $(PACKAGES)) -lm -ldl
 
 SOURCES = $(filter-out encoder/python/%,$(wildcard encoder/*/*.c encoder/*/*/*.c)) \
@@ -65,7 +65,7 @@ all: $(BUILD)/glmvis $(BUILD)/libglmvis.so $(BUILD)/libglmvis.a
 
 # What this machine has. The file changes, and so rebuilds the host code, when a package or CUDA comes or goes.
 $(BUILD)/found: FORCE
-	@pkg-config --exists $(PACKAGES) openblas || { echo 'Packages are missing: scripts/setup.sh installs them.'; exit 1; }
+	@pkg-config --exists $(PACKAGES) || { echo 'Packages are missing: scripts/setup.sh installs them.'; exit 1; }
 	@mkdir -p $(@D)
 	@echo $(NVCC) $$(for name in $(OPTIONAL_PACKAGES); do pkg-config --exists $$name && echo $$name; done) \
 		$$($(CC) -E -include gif_lib.h -xc /dev/null >/dev/null 2>&1 && echo giflib) >$@.new

@@ -5,7 +5,7 @@ set -euo pipefail
 
 packages=(
     gcc libc6-dev make curl ca-certificates
-    libopenblas-dev libcjson-dev libxxhash-dev libsqlite3-dev zlib1g-dev libcurl4-openssl-dev libssl-dev
+    libcjson-dev libxxhash-dev libsqlite3-dev zlib1g-dev libcurl4-openssl-dev libssl-dev
     libjpeg-dev libpng-dev libgif-dev libopenjp2-7-dev libstb-dev libwebp-dev libtiff-dev libheif-dev libarchive-dev
 )
 # Later releases of libheif keep their HEIC and AVIF codecs in packages of their own.
