@@ -2,6 +2,7 @@
 # make demo       installs missing packages, builds, and encodes a sample image
 # make test       installs missing packages, builds, and runs the tests; ONLY=NAME picks test files
 # make fuzz       runs the fuzz harnesses for FUZZ_SECONDS each; ONLY=NAME picks among them
+# make python     puts the Python package in build/python; `make wheel` packs it with the libraries that it needs
 # make install    installs under PREFIX and DESTDIR; also uninstall, dist and clean
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -115,6 +116,8 @@ $(BUILD)/$(SONAME): $(BUILD)/libglmvis.o encoder/glmvis.map
 
 $(BUILD)/libglmvis.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@
+
+include encoder/python/python.mk
 
 demo:
 	@scripts/setup.sh

@@ -15,17 +15,18 @@ over() {
 }
 
 scripts/setup.sh lint
-[[ -x $venv/bin/mypy ]] || { python3 -m venv "$venv" && "$venv/bin/pip" -q install ruff==0.14.0 mypy==1.18.2; }
+[[ -x $venv/bin/mypy ]] || { python3 -m venv "$venv" && "$venv/bin/pip" -q install ruff==0.14.0 mypy==1.18.2 numpy; }
 
 over '*.c *.h *.cu *.cuh' clang-format --dry-run -Werror
 over '*.c *.h *.cu *.cuh' scripts/check-includes.sh
 over '*.sh *.bash .ci/run' shellcheck -x
-over '*.py' "$venv/bin/ruff" check -q
-over '*.py' "$venv/bin/ruff" format -q --diff
-over '*.py' "$venv/bin/mypy"
+over '*.py *.pyi' "$venv/bin/ruff" check -q
+over '*.py *.pyi' "$venv/bin/ruff" format -q --diff
+over '*.py *.pyi :!tests' "$venv/bin/mypy"
 
 echo "== clang-tidy"
 read -ra flags < <(make -s print-host-flags)
+flags+=(-isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')")
 git ls-files -z '*.c' | xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" -Wcomma 2>&1 |
     sed '/ warnings\? generated\.$/d' || failed+=(clang-tidy)
 

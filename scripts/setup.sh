@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the missing Debian or Ubuntu packages that a build needs: scripts/setup.sh [test] [fuzz] [lint]
+# Installs the missing Debian or Ubuntu packages that a build needs: scripts/setup.sh [test] [fuzz] [lint] [python]
 # Where it cannot, it names them and lets the build try. GLMVIS_SETUP=no makes it only name them.
 set -euo pipefail
 
@@ -18,8 +18,9 @@ for purpose; do
     case $purpose in
     test) packages+=(ffmpeg poppler-utils jq parallel mandoc) ;;
     fuzz) packages+=(clang libclang-rt-dev libomp-dev) ;;
-    lint) packages+=(git clang-format clang-tidy libomp-dev shellcheck python3-venv) ;;
-    *) echo "usage: $0 [test] [fuzz] [lint]" >&2 && exit 2 ;;
+    lint) packages+=(git clang-format clang-tidy libomp-dev shellcheck python3-venv python3-dev) ;;
+    python) packages+=(python3-venv python3-dev) ;;
+    *) echo "usage: $0 [test] [fuzz] [lint] [python]" >&2 && exit 2 ;;
     esac
 done
 
