@@ -1,4 +1,4 @@
-// libglmvis: the vision tower of GLM-5.3-Flash, from an image or a clip to its embedding.
+// libglmvis: the vision tower of GLM-5.3-Flash, from an image, a clip or a document to its embedding.
 //
 // Any thread may call any function at any time, except on a handle that another thread is freeing. The library
 // installs no signal handler, sets no variable, prints nothing and never ends the process. A handle is of no use in a
@@ -65,7 +65,7 @@ const glmvis_info *glmvis_describe(const glmvis_encoder *encoder);
 typedef struct glmvis_input {
     size_t struct_size;
 
-    const char *path; // a file, or a folder of a clip's frames
+    const char *path; // a file, a folder of a clip's frames, or one page, as "doc.pdf/2"
 
     const void *bytes; // of a file
     size_t byte_count;
@@ -106,14 +106,22 @@ typedef struct glmvis_options glmvis_options;
 // Takes names and values as glmvis_open does: {"pool", "mean", "normalize", "true", "max_tokens", "256", NULL}.
 // The names are those of the options of `glmvis encode` that shape one result, with _ for -, and two more:
 //     on_device   "true" leaves the values on the card
-//     in_parts    "true" gives a clip as one result for each pair of frames, so that it is never held whole
+//     in_parts    "true" gives one result for each pair of frames or page, so that the whole is never held
 glmvis_options *glmvis_options_parse(const char *const *options, glmvis_error *error);
 void glmvis_options_free(glmvis_options *options);
 
 // Results
 
 typedef enum { GLMVIS_F32, GLMVIS_F16, GLMVIS_BF16 } glmvis_dtype;
-typedef enum { GLMVIS_IMAGE, GLMVIS_VIDEO } glmvis_media;
+typedef enum { GLMVIS_IMAGE, GLMVIS_VIDEO, GLMVIS_DOCUMENT } glmvis_media;
+
+// A PDF, or a TIFF of several pages, gives each page's rows in turn; with pool, one row each.
+typedef struct {
+    int number; // from 1
+    int width, height;
+    int grid_thw[3];
+    size_t first_row, rows;
+} glmvis_page;
 
 typedef struct {
     void *values; // [rows, columns]; complete, and the caller's to change
@@ -130,8 +138,14 @@ typedef struct {
     const double *times; // of a clip's pairs, in seconds
     int redone;          // how many images or pairs overflowed in 16 bits, and were encoded again in exact precision
 
-    size_t total_rows; // with in_parts, those of the whole clip
+    size_t total_rows; // with in_parts, those of the whole
     int is_last;       // 0 if another part follows
+
+    // A document's width, height and grid above are those of the first page in this result.
+    const glmvis_page *pages; // of the whole document; with in_parts, only the first part has them
+    int page_count;
+    // What was wrong with the input and did not stand in the way, or NULL. With in_parts, the last part tells.
+    const char *damage;
 } glmvis_result;
 
 void glmvis_result_free(glmvis_result *result);

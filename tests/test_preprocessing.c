@@ -4,8 +4,8 @@
 #include "encoder/core/tower.h"
 #include "encoder/media/image/geometry.h"
 #include "encoder/media/image/resize.h"
+#include "encoder/media/media.h"
 #include "encoder/media/video/sampling.h"
-#include "encoder/media/video/video.h"
 #include "tests/check.h"
 
 #include <math.h>
@@ -68,12 +68,16 @@ static void digest_frames(digest *sum, int width, int height, int frames, const 
         snprintf(path, sizeof path, "%s/%d.ppm", folder, i);
         write_noise(allocated(fopen(path, "w")), width, height, i);
     }
-    video_plan plan;
     canvas pixels;
-    video *clip = video_open(&plan, folder, &(video_options){*options, DEFAULT_FPS, DEFAULT_MAX_FRAMES}, why);
-    for (int pair = 0; clip && pair < plan.pairs && video_next(clip, &pixels, why); pair++) absorb(sum, &pixels);
-    video_close(clip);
-    for (int i = 0; i < frames; i++) snprintf(path, sizeof path, "%s/%d.ppm", folder, i), unlink(path);
+    const media_options chosen = {.video = {*options, DEFAULT_FPS, .max_frames = DEFAULT_MAX_FRAMES}};
+    media *clip = media_open(&(media_source){.path = folder}, &chosen, why);
+    for (int pair = 0; clip && pair < media_plan_of(clip).parts && media_read(clip, &pixels, why); pair++)
+        absorb(sum, &pixels);
+    media_close(clip);
+    for (int i = 0; i < frames; i++) {
+        snprintf(path, sizeof path, "%s/%d.ppm", folder, i);
+        unlink(path);
+    }
     rmdir(folder);
 }
 

@@ -33,6 +33,8 @@ bool request_complete(request *self, char **operands, int count, failure *why) {
     encode_settings *settings = &self->settings;
     self->sources.operands = operands;
     self->sources.operand_count = count;
+    self->all_stages = settings->request.stop.kind == STAGE_ALL;
+    if (self->all_stages) settings->request.stop.kind = STAGE_OUTPUT;
     if (!request_options_complete(&settings->request, why)) return false;
 
     for (int i = 0; i < count; i++)
@@ -48,4 +50,17 @@ bool request_choose_format(request *self, const format *fallback, failure *why) 
     if (!self->kind) self->kind = fallback;
     return self->kind != &npy_format || self->settings.request.form.type != TYPE_BF16 ||
            fail(why, "npy cannot hold bf16; use -f safetensors, or --dtype f16");
+}
+
+bool settings_identify(encode_settings *settings, engine *started, failure *why) {
+    if (!started || settings->fingerprint) return true;
+    const char *fingerprint = weights_fingerprint(engine_weights(started));
+    const backend *device = engine_backend(started, why);
+    if (!device || !weights_are_intact(engine_weights(started), why)) return false;
+    settings->fingerprint = fingerprint;
+    settings->stand_in = weights_are_stand_in(engine_weights(started));
+    settings->block_epsilon = engine_model(started)->block_epsilon;
+    settings->backend = device->kind;
+    settings->arithmetic = device->arithmetic;
+    return true;
 }

@@ -9,6 +9,7 @@ typedef struct {
     input_options sources;
     encode_settings settings;
     const format *kind; // NULL if none was named
+    bool all_stages;    // then the settings have the last
 } request;
 
 #define DEFAULT_REQUEST ((request){.engine = command_engine_options(), .settings.request = DEFAULT_REQUEST_OPTIONS})
@@ -40,3 +41,6 @@ bool request_complete(request *self, char **operands, int count, failure *why);
 bool request_has_inputs(const request *self);
 // Sets the format, unless one was named, and refuses one that cannot hold the stored type.
 bool request_choose_format(request *self, const format *fallback, failure *why);
+
+// Fills in the engine's part of the settings, which takes reading all the weights and waiting for the device.
+bool settings_identify(encode_settings *settings, engine *started, failure *why);

@@ -3,7 +3,9 @@
 #include "encoder/core/queues.h"
 
 #include <omp.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -22,7 +24,7 @@ enum {
 
 // What a request's next part will give.
 static embedding shape_of_part(const glmvis_request *request, int index) {
-    const extent size = media_canvas_size(request->source, index);
+    const extent size = media_part_at(request->source, index).canvas;
     const output_form form = is_averaged(request) ? (output_form){.pool = true} : request->options.form;
     return embedding_of(&(canvas){.width = size.width, .height = size.height}, request->options.stop, form);
 }
@@ -35,7 +37,7 @@ typedef struct {
 
 static demand demand_of(const glmvis_request *request) {
     const int index = request->parts_read;
-    const extent size = media_canvas_size(request->source, index);
+    const extent size = media_part_at(request->source, index).canvas;
     const size_t pixels = (size_t)size.width * size.height;
     embedding shape = shape_of_part(request, index);
     const size_t rows = comes_in_parts(request) ? (size_t)shape.rows : index ? 0 : request->described.total_rows;
@@ -93,15 +95,45 @@ static bool open_source(glmvis_request *request, failure *why) {
     return request->source != NULL;
 }
 
+static glmvis_page page_of(const glmvis_request *request, int index) {
+    const media_part part = media_part_at(request->source, index);
+    return (glmvis_page){part.page,
+                         part.size.width,
+                         part.size.height,
+                         {1, part.canvas.height / PATCH, part.canvas.width / PATCH},
+                         .rows = shape_of_part(request, index).rows};
+}
+
+// By the part that has just been read.
 static void describe_sizes(glmvis_request *request) {
-    const media_plan plan = media_plan_of(request->source);
-    const extent size = media_canvas_size(request->source, 0);
+    const glmvis_page page = page_of(request, request->parts_read);
     glmvis_result *described = &request->described;
-    described->width = plan.width;
-    described->height = plan.height;
-    described->grid_thw[0] = plan.parts;
-    described->grid_thw[1] = size.height / PATCH;
-    described->grid_thw[2] = size.width / PATCH;
+    described->width = page.width;
+    described->height = page.height;
+    memcpy(described->grid_thw, page.grid_thw, sizeof page.grid_thw);
+    if (request->plan.kind == MEDIA_VIDEO) described->grid_thw[0] = request->plan.parts;
+}
+
+static bool describe_times(glmvis_request *request, failure *why) {
+    double *times = malloc(request->plan.parts * sizeof *times);
+    if (!times) return fail_out_of_memory(why);
+    for (int i = 0; i < request->plan.parts; i++) times[i] = media_part_at(request->source, i).time;
+    request->described.media = GLMVIS_VIDEO;
+    request->described.times = times;
+    return true;
+}
+
+static bool describe_pages(glmvis_request *request, failure *why) {
+    glmvis_page *pages = malloc(request->plan.parts * sizeof *pages);
+    if (!pages) return fail_out_of_memory(why);
+    for (int i = 0; i < request->plan.parts; i++) {
+        pages[i] = page_of(request, i);
+        pages[i].first_row = i ? pages[i - 1].first_row + pages[i - 1].rows : 0;
+    }
+    request->described.media = GLMVIS_DOCUMENT;
+    request->described.pages = pages;
+    request->described.page_count = request->plan.parts;
+    return true;
 }
 
 static bool describe(glmvis_request *request, failure *why) {
@@ -110,14 +142,8 @@ static bool describe(glmvis_request *request, failure *why) {
     glmvis_result *described = &request->described;
     *described = (glmvis_result){.columns = first.columns, .dtype = (glmvis_dtype)first.form.type};
     for (int i = 0; i < request->plan.parts; i++) described->total_rows += shape_of_part(request, i).rows;
-    if (request->plan.kind != MEDIA_VIDEO) return true;
-
-    double *times = malloc(request->plan.parts * sizeof *times);
-    if (!times) return fail_out_of_memory(why);
-    for (int i = 0; i < request->plan.parts; i++) times[i] = media_time(request->source, i);
-    described->media = GLMVIS_VIDEO;
-    described->times = times;
-    return true;
+    if (request->plan.kind == MEDIA_VIDEO) return describe_times(request, why);
+    return request->plan.kind != MEDIA_DOCUMENT || describe_pages(request, why);
 }
 
 static void open_request(glmvis_request *request) {
@@ -168,7 +194,14 @@ static bool place(part *next, demand needs, failure *why) {
     if (!next->target) return fail_out_of_memory(why);
     if (request->whole) return true;
 
+    // Only the first part tells of the pages.
+    free((void *)request->described.pages);
+    request->described.pages = NULL;
+    request->described.page_count = 0;
+
     outcome *begun = next->target;
+    begun->uses_levels = request->plan.uses_levels;
+    begun->uses_dpi = request->plan.uses_dpi;
     begun->parts_left = alone ? 1 : request->plan.parts;
     begun->charged_bytes = needs.result_bytes;
     begun->tokens = needs.tokens;
@@ -194,15 +227,24 @@ static bool cut_patches(part *next, failure *why) {
     return true;
 }
 
+static void end_input(glmvis_request *request, outcome *last) {
+    const char *damage = media_damage(request->source);
+    if (damage) {
+        snprintf(last->damage, sizeof last->damage, "%s", damage);
+        last->result.damage = last->damage;
+    }
+    request_close_input(request);
+}
+
 static bool decode(part *next, demand needs, failure *why) {
     glmvis_request *request = next->request;
     next->values = shape_of_part(request, request->parts_read);
     if (!media_read(request->source, &next->pixels, why)) return false;
-    if (request->parts_read == 0) describe_sizes(request);
+    describe_sizes(request);
     if (!place(next, needs, why)) return false;
     request->rows_read += next->values.rows;
     request->parts_read++;
-    if (request->parts_read == request->plan.parts) request_close_input(request);
+    if (request->parts_read == request->plan.parts) end_input(request, next->target);
     return request->options.stop.kind != STAGE_PATCHES || cut_patches(next, why);
 }
 

@@ -11,11 +11,13 @@ static_assert((int)GLMVIS_F32 == TYPE_F32 && (int)GLMVIS_F16 == TYPE_F16 && (int
 
 outcome *outcome_create(const glmvis_result *described) {
     const size_t time_bytes = described->times ? described->grid_thw[0] * sizeof *described->times : 0;
-    outcome *self = malloc(sizeof *self + time_bytes);
+    const size_t page_bytes = described->page_count * sizeof *described->pages;
+    outcome *self = malloc(sizeof *self + time_bytes + page_bytes);
     if (!self) return NULL;
     *self = (outcome){.result = *described, .process = getpid()};
     self->result.device = -1;
     if (time_bytes) self->result.times = memcpy(self + 1, described->times, time_bytes);
+    if (page_bytes) self->result.pages = memcpy(self + 1, described->pages, page_bytes);
     return self;
 }
 

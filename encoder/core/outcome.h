@@ -21,9 +21,11 @@ typedef struct outcome {
     size_t value_bytes;     // as allocated
     value_store held_in;    // `pool` is NULL unless the values are on loan from it
     pid_t process;
+    bool uses_levels, uses_dpi; // as in media_plan
+    char damage[192];
 } outcome;
 
-// Copies `described` and its times, and has no values yet. Returns NULL if out of memory.
+// Copies `described` with its times or pages, and has no values yet. Returns NULL if out of memory.
 outcome *outcome_create(const glmvis_result *described);
 void outcome_free(outcome *self);
 

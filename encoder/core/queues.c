@@ -37,6 +37,7 @@ void request_drop_reference(glmvis_request *request) {
     }
     pthread_cond_destroy(&request->changed);
     free((void *)request->described.times);
+    free((void *)request->described.pages);
     free((void *)request->input.path);
     free(request);
 }

@@ -9,25 +9,41 @@
 #include <sys/param.h>
 #include <wchar.h>
 
+static size_t tokens_of(const int grid[3]) { return (size_t)grid[0] * grid[1] * grid[2] / CELL_PATCHES; }
+
 size_t described_tokens(const description *what) {
-    return (size_t)what->grid[0] * what->grid[1] * what->grid[2] / CELL_PATCHES;
+    size_t tokens = what->pages ? 0 : tokens_of(what->grid);
+    for (size_t i = 0; what->pages && i < what->images; i++) tokens += tokens_of(what->pages[i].grid_thw);
+    return tokens;
 }
 
-void describe_video(description *what, const char *path, const video_plan *plan, const encode_settings *settings) {
+void description_free(description *what) {
+    free(what->times);
+    free(what->pages);
+    free(what->damage);
+}
+
+static void describe_parts(description *what, const char *path, media_part part, int count,
+                           const encode_settings *settings) {
+    const request_options *request = &settings->request;
     *what = (description){.path = path,
-                          .width = plan->width,
-                          .height = plan->height,
-                          .grid = {plan->pairs, plan->canvas_height / PATCH, plan->canvas_width / PATCH},
-                          .columns = stage_columns(settings->request.stop),
+                          .width = part.size.width,
+                          .height = part.size.height,
+                          .grid = {count, part.canvas.height / PATCH, part.canvas.width / PATCH},
+                          .columns = stage_columns(request->stop),
                           .images = 1};
-    what->rows = settings->request.form.pool
-                     ? 1
-                     : described_tokens(what) * (settings->request.stop.kind >= STAGE_DOWNSAMPLE ? 1 : CELL_PATCHES);
+    what->rows =
+        request->form.pool ? 1 : described_tokens(what) * (request->stop.kind >= STAGE_DOWNSAMPLE ? 1 : CELL_PATCHES);
 }
 
 void describe_image(description *what, const char *path, const image_plan *plan, const encode_settings *settings) {
-    const video_plan one_pair = {plan->width, plan->height, plan->canvas_width, plan->canvas_height, .pairs = 1};
-    describe_video(what, path, &one_pair, settings);
+    const media_part part = {{plan->width, plan->height}, .canvas = {plan->canvas_width, plan->canvas_height}};
+    describe_parts(what, path, part, 1, settings);
+    what->uses_levels = plan->deep;
+}
+
+void describe_media(description *what, const char *path, const media *source, const encode_settings *settings) {
+    describe_parts(what, path, media_part_at(source, 0), media_plan_of(source).parts, settings);
 }
 
 size_t stored_row_bytes(const encode_settings *settings, int columns) {
@@ -73,7 +89,8 @@ static void add_common_settings(cJSON *object, const encode_settings *settings, 
         cJSON_AddBoolToObject(object, "stand_in", settings->stand_in);
         cJSON_AddStringToObject(object, "backend", settings->backend);
         cJSON_AddStringToObject(object, "precision", precision_name(arithmetic));
-        cJSON_AddNumberToObject(object, "block_eps", shortest_decimal(settings->block_epsilon));
+        if (settings->block_epsilon != 1e-5f)
+            cJSON_AddNumberToObject(object, "block_eps", shortest_decimal(settings->block_epsilon));
     }
     cJSON_AddStringToObject(object, "dtype", types[settings->request.form.type]);
     cJSON_AddStringToObject(object, "pool", settings->request.form.pool ? "mean" : "none");
@@ -90,6 +107,19 @@ void json_add_sampling(cJSON *object, const video_options *options) {
     add_budget(object, &options->image);
     cJSON_AddNumberToObject(object, "fps", options->fps);
     cJSON_AddNumberToObject(object, "max_frames", options->max_frames);
+    if (options->as_stored) cJSON_AddTrueToObject(object, "as_stored");
+}
+
+void json_add_levels(cJSON *object, const levels_choice *levels) {
+    char range[64];
+    snprintf(range, sizeof range, "%.9g:%.9g", levels->range.low, levels->range.high);
+    const char *names[] = {[LEVELS_AUTO] = "auto", [LEVELS_STRETCH] = "stretch", [LEVELS_RANGE] = range};
+    cJSON_AddStringToObject(object, "levels", names[levels->kind]);
+}
+
+void json_add_own_settings(cJSON *object, const description *what, const encode_settings *settings) {
+    if (what->uses_levels) json_add_levels(object, &settings->request.media.image.levels);
+    if (what->uses_dpi) cJSON_AddNumberToObject(object, "dpi", settings->request.media.document.dpi);
 }
 
 void json_add_count(cJSON *parent, const char *key, int64_t count) {
@@ -101,19 +131,37 @@ void json_add_count(cJSON *parent, const char *key, int64_t count) {
         cJSON_AddItemToArray(parent, cJSON_CreateRaw(text));
 }
 
-void json_add_description(cJSON *object, const description *what, const encode_settings *settings) {
-    if (what->path) {
-        json_add_name(object, "path", what->path);
-        json_add_count(object, "width", what->width);
-        json_add_count(object, "height", what->height);
-        cJSON *grid = cJSON_AddArrayToObject(object, "grid_thw");
-        for (int i = 0; i < 3; i++) json_add_count(grid, NULL, what->grid[i]);
+static void add_sizes(cJSON *object, int width, int height, const int grid[3]) {
+    json_add_count(object, "width", width);
+    json_add_count(object, "height", height);
+    cJSON *sides = cJSON_AddArrayToObject(object, "grid_thw");
+    for (int i = 0; i < 3; i++) json_add_count(sides, NULL, grid[i]);
+}
+
+static void add_pages(cJSON *object, const description *what) {
+    cJSON *pages = cJSON_AddArrayToObject(object, "pages");
+    for (const glmvis_page *page = what->pages; page < what->pages + what->images; page++) {
+        cJSON *entry = cJSON_CreateObject();
+        json_add_count(entry, "page", page->number);
+        add_sizes(entry, page->width, page->height, page->grid_thw);
+        json_add_count(entry, "first_row", (int64_t)page->first_row);
+        json_add_count(entry, "rows", (int64_t)page->rows);
+        cJSON_AddItemToArray(pages, entry);
     }
+}
+
+void json_add_description(cJSON *object, const description *what, const encode_settings *settings) {
+    if (what->path) json_add_name(object, "path", what->path);
+    if (what->pages)
+        add_pages(object, what);
+    else if (what->path)
+        add_sizes(object, what->width, what->height, what->grid);
     size_t shape[3];
     cJSON *dimensions = cJSON_AddArrayToObject(object, "shape");
     for (int i = 0, count = stored_shape(shape, what, settings); i < count; i++)
         json_add_count(dimensions, NULL, (int64_t)shape[i]);
     if (what->times) cJSON_AddItemToObject(object, "times", cJSON_CreateDoubleArray(what->times, what->grid[0]));
+    if (what->damage) json_add_name(object, "damage", what->damage);
 }
 
 cJSON *json_of_record(const description *what, const encode_settings *settings) {
@@ -124,6 +172,7 @@ cJSON *json_of_record(const description *what, const encode_settings *settings) 
         json_add_sampling(object, &settings->request.media.video);
     else
         add_budget(object, &settings->request.media.image);
+    json_add_own_settings(object, what, settings);
     return object;
 }
 

@@ -1,6 +1,8 @@
 // What is recorded beside the values: how they were made, and from what.
 #pragma once
 #include "encoder/core/request_options.h"
+#include "encoder/glmvis.h"
+#include "encoder/media/media.h"
 
 #include <cjson/cJSON.h>
 
@@ -17,21 +19,27 @@ typedef struct {
     float block_epsilon;
 } encode_settings;
 
-// One stored array: an image, a video, or a matrix of many, which has no `path`.
+// One stored array: an image, a video, a whole document, or a matrix of many, which has no `path`.
 typedef struct {
     const char *path;
     int width, height;
     int grid[3]; // pairs of frames, and patches down and across
     size_t rows;
     int columns;
-    size_t images;        // 1, except in a matrix
-    precision arithmetic; // that these values were computed in, which need not be the settings'
-    double *times;        // of each pair, in seconds; NULL unless it is a video
+    size_t images;              // 1, except in a matrix or a document
+    precision arithmetic;       // that these values were computed in, which need not be the settings'
+    bool uses_levels, uses_dpi; // whether those options bear on it
+    // These are its own, or NULL.
+    double *times;      // of each pair of a video, in seconds
+    glmvis_page *pages; // of a whole document
+    char *damage;       // as in glmvis_result
 } description;
 
-// A video's times are left to the caller.
+void description_free(description *what);
+
 void describe_image(description *what, const char *path, const image_plan *plan, const encode_settings *settings);
-void describe_video(description *what, const char *path, const video_plan *plan, const encode_settings *settings);
+// For an open image or video.
+void describe_media(description *what, const char *path, const media *source, const encode_settings *settings);
 size_t described_tokens(const description *what);
 // Of one row, with its copies.
 size_t stored_row_bytes(const encode_settings *settings, int columns);
@@ -43,6 +51,9 @@ const char *precision_name(precision arithmetic);
 void json_add_settings(cJSON *object, const encode_settings *settings);
 // The settings that only videos have, and their own token budget.
 void json_add_sampling(cJSON *object, const video_options *options);
+// The settings that bear on some inputs only.
+void json_add_levels(cJSON *object, const levels_choice *levels);
+void json_add_own_settings(cJSON *object, const description *what, const encode_settings *settings);
 // The source, its sizes and the stored shape.
 void json_add_description(cJSON *object, const description *what, const encode_settings *settings);
 // The description and the settings, as an output holds them.

@@ -1,84 +1,109 @@
 // Tells what kind of input a source is, and passes each call to that kind's reader.
 #include "encoder/media/media.h"
 
+#include "encoder/media/document/page_reader.h"
+#include "encoder/media/growing.h"
 #include "encoder/media/pixels.h"
+#include "encoder/media/signature.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 struct media {
-    media_source source;
     const media_options *options;
+    pixel_frames pixels;
+    media_file file;
     media_plan plan;
-    extent canvas_size;
-    uint8_t *file; // an image's bytes, if it came as a path
-    video *clip;
+    int parts_read;
+    // One of the three.
+    image_plan image;
+    frame_source *frames;
+    page_reader *pages;
 };
 
-// The file is read and not mapped, since a mapped file that shrinks would raise a signal in the host program.
-static bool read_descriptor(media *self, int descriptor, failure *why) {
-    struct stat status;
-    if (fstat(descriptor, &status) != 0) return fail(why, "%m");
-    if (!S_ISREG(status.st_mode)) return fail(why, "not a regular file");
-    const size_t size = status.st_size;
-    if (size > MAX_IMAGE_FILE_BYTES)
-        return fail(why, "the file is past the limit of %zu GiB for an image", MAX_IMAGE_FILE_BYTES >> 30);
-    self->file = malloc(size + 1);
-    if (!self->file) return fail_out_of_memory(why);
-    self->source = (media_source){.bytes = self->file};
-    while (self->source.size < size) {
-        const ssize_t count = read(descriptor, self->file + self->source.size, size - self->source.size);
-        if (count == 0) return fail(why, "it changed while it was being read");
-        if (count < 0 && errno != EINTR) return fail(why, "%m");
-        if (count > 0) self->source.size += count;
-    }
-    return true;
-}
-
-static bool read_file(media *self, failure *why) {
-    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-    const int descriptor = open(self->source.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) return fail(why, "%m");
-    const bool whole = read_descriptor(self, descriptor, why);
-    close(descriptor);
-    return whole;
-}
-
-static void adopt_image_plan(media *self, const image_plan *plan) {
-    self->plan = (media_plan){MEDIA_IMAGE, plan->width, plan->height, 1, plan->peak_bytes};
-    self->canvas_size = (extent){plan->canvas_width, plan->canvas_height};
-}
-
 static bool open_image(media *self, failure *why) {
-    const media_source *source = &self->source;
     const image_options *options = &self->options->image;
-    if (source->path && !read_file(self, why)) return false;
-    image_plan plan;
-    if (source->pixels.samples ? !pixels_inspect(&plan, &source->pixels, options, why)
-                               : !image_inspect(&plan, source->bytes, source->size, options, why))
-        return false;
-    adopt_image_plan(self, &plan);
+    image_plan *image = &self->image;
+    const bool opened =
+        self->pixels.samples
+            ? pixels_inspect(image, &self->pixels, options, why)
+            : file_load(&self->file, why) && image_inspect(image, self->file.bytes.data, self->file.size, options, why);
+    self->plan = (media_plan){MEDIA_IMAGE, 1, image->peak_bytes, image->deep, .is_revised = image->is_revised};
+    return opened;
+}
+
+static bool adopt_frames(media *self, frame_source *frames) {
+    self->frames = frames;
+    if (frames)
+        self->plan = (media_plan){MEDIA_VIDEO, (frames->count + 1) / 2, frames->peak_bytes, frames->deep,
+                                  .is_revised = frames->is_revised};
+    return frames;
+}
+
+// Takes over the list.
+static bool open_pages(media *self, page_list pages, media_kind kind, failure *why) {
+    page_reader *reader = self->pages = calloc(1, sizeof *reader);
+    if (!reader) {
+        free(pages.places);
+        return fail_out_of_memory(why);
+    }
+    reader->file = &self->file;
+    reader->options = &self->options->image;
+    reader->dpi = self->options->document.dpi;
+    reader->pages = pages;
+    reader->names_pages = kind == MEDIA_DOCUMENT;
+    if (!document_prepare(&self->file, pages.places, why) || !page_reader_plan(reader, why)) return false;
+    self->plan = (media_plan){kind, (int)pages.count, reader->peak_bytes, .uses_dpi = !pages.places->directory};
+    for (size_t i = 0; i < pages.count; i++) self->plan.uses_levels |= reader->plans[i].deep;
     return true;
 }
 
-static bool open_video(media *self, failure *why) {
-    const video_options *options = &self->options->video;
-    video_plan plan;
-    self->clip = self->source.path ? video_open(&plan, self->source.path, options, why)
-                                   : video_of_frames(&plan, pixels_open(&self->source.pixels, options, why));
-    if (!self->clip) return false;
-    self->plan = (media_plan){MEDIA_VIDEO, plan.width, plan.height, plan.pairs, plan.peak_bytes};
-    self->canvas_size = (extent){plan.canvas_width, plan.canvas_height};
-    return true;
+// `page` is 0 for those that the options choose.
+static bool open_document(media *self, signature kind, int page, failure *why) {
+    const page_ranges one_page = {1, {{page, page}}};
+    page_list pages = {0};
+    const bool found = (kind == SIGNATURE_PDF || file_load(&self->file, why)) &&
+                       document_find_pages(&pages, &self->file, page ? &one_page : &self->options->document.pages, why);
+    if (found && pages.count) return open_pages(self, pages, page ? MEDIA_IMAGE : MEDIA_DOCUMENT, why);
+    free(pages.places);
+    return found && (page ? fail(why, NO_DOCUMENT) : open_image(self, why));
 }
 
-static bool is_video(const media_source *source) {
-    if (!source->path) return source->pixels.frames > 0;
+static bool open_file(media *self, const char *path, int page, failure *why) {
+    const media_options *options = self->options;
+    page_list known = {0};
+    if (options->document.place.number)
+        return APPEND(&known.places, &known.count, &options->document.place, why) &&
+               open_pages(self, known, MEDIA_IMAGE, why);
+    if (options->only_images) return open_image(self, why);
+    uint8_t start[SIGNATURE_BYTES];
+    const signature kind = path && video_has_extension(path)
+                               ? SIGNATURE_VIDEO
+                               : signature_of(file_peek(&self->file, start, 0, sizeof start));
+    if (kind == SIGNATURE_PDF || kind == SIGNATURE_TIFF) return open_document(self, kind, page, why);
+    if (page) return fail(why, NO_DOCUMENT);
+    return kind == SIGNATURE_VIDEO ? adopt_frames(self, clip_open(&self->file, &options->video, why))
+                                   : open_image(self, why);
+}
+
+static bool open_path(media *self, const char *path, failure *why) {
     struct stat status;
-    return video_has_extension(source->path) || (stat(source->path, &status) == 0 && S_ISDIR(status.st_mode));
+    const bool exists = stat(path, &status) == 0;
+    if (exists && S_ISDIR(status.st_mode))
+        return adopt_frames(self, frame_folder_open(path, &self->options->video, why));
+    int page = 0;
+    char document[PATH_MAX];
+    const size_t length = exists ? 0 : page_path_split(path, &page);
+    if (!length) return file_open(&self->file, path, why) && open_file(self, path, 0, why);
+    snprintf(document, sizeof document, "%.*s", (int)length, path);
+    return file_open(&self->file, document, why) && open_file(self, document, page, why);
+}
+
+static bool open_source(media *self, const media_source *source, failure *why) {
+    if (source->path) return open_path(self, source->path, why);
+    if (source->pixels.frames) return adopt_frames(self, pixels_open(&source->pixels, &self->options->video, why));
+    return source->pixels.samples ? open_image(self, why) : open_file(self, NULL, 0, why);
 }
 
 media *media_open(const media_source *source, const media_options *options, failure *why) {
@@ -87,35 +112,49 @@ media *media_open(const media_source *source, const media_options *options, fail
         fail_out_of_memory(why);
         return NULL;
     }
-    *self = (media){.source = *source, .options = options};
-    if (is_video(source) ? open_video(self, why) : open_image(self, why)) return self;
+    *self = (media){options, source->pixels, .file = file_of_bytes(source->bytes, source->size)};
+    if (open_source(self, source, why)) return self;
     media_close(self);
     return NULL;
 }
 
 void media_close(media *self) {
     if (!self) return;
-    video_close(self->clip);
-    free(self->file);
+    if (self->frames) self->frames->close(self->frames);
+    if (self->pages) page_reader_close(self->pages);
+    free(self->pages);
+    file_close(&self->file);
     free(self);
 }
 
 media_plan media_plan_of(const media *self) { return self->plan; }
 
-extent media_canvas_size(const media *self, int part) {
-    (void)part;
-    return self->canvas_size;
+media_part media_part_at(const media *self, int index) {
+    if (self->frames) {
+        const layout *sizes = &self->frames->sizes;
+        return (media_part){{sizes->width, sizes->height},
+                            {sizes->canvas_width, sizes->canvas_height},
+                            .time = self->frames->time(self->frames, 2 * index)};
+    }
+    const image_plan *image = self->pages ? &self->pages->plans[index] : &self->image;
+    return (media_part){{image->width, image->height},
+                        {image->canvas_width, image->canvas_height},
+                        .page = self->pages ? self->pages->pages.places[index].number : 0};
 }
 
-double media_time(const media *self, int part) { return video_pair_time(self->clip, part); }
-
 bool media_read(media *self, canvas *out, failure *why) {
-    if (self->plan.kind == MEDIA_VIDEO) return video_next(self->clip, out, why);
-    const media_source *source = &self->source;
     const image_options *options = &self->options->image;
-    if (source->pixels.samples) return pixels_load(out, &source->pixels, options, why);
-    image_plan plan;
-    if (!image_load(out, &plan, source->bytes, source->size, options, why)) return false;
-    adopt_image_plan(self, &plan);
-    return true;
+    const int index = self->parts_read++;
+    if (self->frames) return video_read_pair(out, self->frames, index, why);
+    if (self->pixels.samples) return pixels_load(out, &self->pixels, options, why);
+    if (!self->pages) return image_load(out, &self->image, self->file.bytes.data, self->file.size, options, why);
+    const uint8_t *frame = page_reader_take(self->pages, index, why);
+    const extent size = media_part_at(self, index).canvas;
+    *out = (canvas){{frame, frame}, size.width, size.height};
+    return frame != NULL;
+}
+
+const char *media_damage(const media *self) {
+    const char *text = self->frames ? self->frames->damage : self->pages ? self->pages->damage : "";
+    return *text ? text : NULL;
 }

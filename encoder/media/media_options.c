@@ -1,5 +1,7 @@
 #include "encoder/media/media_options.h"
 
+#include <float.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -19,6 +21,26 @@ bool parse_background(const option *self, const char *text, failure *why) {
     return true;
 }
 
+bool parse_levels(const option *self, const char *text, failure *why) {
+    levels_choice *target = self->target;
+    *target = (levels_choice){.kind = !strcmp(text, "auto")      ? LEVELS_AUTO
+                                      : !strcmp(text, "stretch") ? LEVELS_STRETCH
+                                                                 : LEVELS_RANGE};
+    if (target->kind != LEVELS_RANGE) return true;
+    char low[64];
+    const char *colon = strchr(text, ':');
+    snprintf(low, sizeof low, "%.*s", colon ? (int)(colon - text) : 0, text);
+    sample_range *range = &target->range;
+    const bool valid = colon && parse_number(&(option){.target = &range->low, -FLT_MAX, FLT_MAX}, low, why) &&
+                       parse_number(&(option){.target = &range->high, -FLT_MAX, FLT_MAX}, colon + 1, why);
+    return (valid && range->low < range->high) ||
+           fail(why, "expected auto, stretch, or LOW:HIGH with LOW the less, such as 0:4095");
+}
+
+bool parse_pages(const option *self, const char *text, failure *why) {
+    return page_ranges_parse(self->target, text, why);
+}
+
 static bool complete_budget(image_options *image, int default_max_tokens, failure *why) {
     if (!image->max_tokens) image->max_tokens = MAX(default_max_tokens, image->min_tokens);
     if (!image->min_tokens) image->min_tokens = MIN(DEFAULT_MIN_TOKENS, image->max_tokens);
@@ -32,6 +54,7 @@ bool media_options_complete(media_options *self, failure *why) {
     self->video.image = self->image;
     if (self->video.fps == 0) self->video.fps = DEFAULT_FPS;
     if (!self->video.max_frames) self->video.max_frames = DEFAULT_MAX_FRAMES;
+    if (!self->document.dpi) self->document.dpi = DEFAULT_DPI;
     return complete_budget(&self->image, DEFAULT_MAX_TOKENS, why) &&
            complete_budget(&self->video.image, DEFAULT_VIDEO_MAX_TOKENS, why);
 }

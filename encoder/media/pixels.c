@@ -66,7 +66,7 @@ frame_source *pixels_open(const pixel_frames *pixels, const video_options *optio
         return NULL;
     }
     const frame_source source = {sizes,      pixels->frames, painter_bytes(&sizes, UPRIGHT),
-                                 frame_time, read_frame,     close_clip};
+                                 frame_time, read_frame,     .close = close_clip};
     *self = (pixel_clip){source, *pixels, *options};
     return &self->source;
 }

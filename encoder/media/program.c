@@ -4,9 +4,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <locale.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -130,22 +132,19 @@ void program_close(program *self) {
     *self = (program){0};
 }
 
-int memory_file(const void *bytes, size_t size, failure *why) {
-    const int descriptor = memfd_create("input", MFD_CLOEXEC);
-    if (descriptor < 0) {
-        fail(why, "cannot make a file in memory: %m");
-        return -1;
+bool read_numbers(double *out, int count, const char *line, const char *key) {
+    if (strncmp(line, key, strlen(key)) != 0) return false;
+    const locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); // the host may have chosen a decimal comma
+    const char *next = line + strlen(key);
+    int read = 0;
+    for (char *end; read < count; read++) {
+        const double value = strtod_l(next, &end, plain);
+        if (end == next) break;
+        out[read] = value;
+        next = end + strspn(end, " /:x");
     }
-    for (size_t done = 0; done < size;) {
-        const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor, (const char *)bytes + done, size - done));
-        if (count < 0) {
-            fail_as(why, FAILURE_MEMORY, "cannot fill a file in memory: %m");
-            close(descriptor);
-            return -1;
-        }
-        done += count;
-    }
-    return descriptor;
+    freelocale(plain);
+    return read == count;
 }
 
 const char *ffmpeg_cause(char *line) {

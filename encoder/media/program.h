@@ -42,8 +42,9 @@ program_outcome program_wait(program *self, failure *why);
 // Ends it at once, if it still runs.
 void program_close(program *self);
 
-// A file in memory with these bytes, for the caller to close, or -1.
-int memory_file(const void *bytes, size_t size, failure *why);
+// If a line of a program's output starts with `key`, reads up to `count` numbers from what follows, as in "16:9" or
+// "612 x 792". "N/A" leaves them alone. Returns whether it read them all.
+bool read_numbers(double *out, int count, const char *line, const char *key);
 
 #define FFMPEG_INPUT "file:/dev/stdin"
 // Trims a line of ffmpeg's messages, in place, to what it says: without its end, or the tags in brackets before it.

@@ -154,12 +154,10 @@ uint64_t input_checksum(input *self) {
 }
 
 static bool describe_clip(description *what, const input *self, const encode_settings *settings, failure *why) {
-    video_plan plan;
-    video *clip = video_open(&plan, self->path, &settings->request.media.video, why);
-    if (!clip) return false;
-    video_close(clip);
-    describe_video(what, self->path, &plan, settings);
-    return true;
+    media *clip = media_open(&(media_source){.path = self->path}, &settings->request.media, why);
+    if (clip) describe_media(what, self->path, clip, settings);
+    media_close(clip);
+    return clip;
 }
 
 bool input_describe(description *what, input *self, const encode_settings *settings, failure *why) {

@@ -223,18 +223,25 @@ cJSON *manifest_line_amended(const manifest_entry *entry, const input *item, con
     return line;
 }
 
+static void note_difference(const char *key, const cJSON *before, const cJSON *now, failure *why) {
+    if (!before || !now || cJSON_Compare(before, now, true)) return;
+    char *old_value = allocated(cJSON_PrintUnformatted(before)), *value = allocated(cJSON_PrintUnformatted(now));
+    fail(why, "%s%s%s was %.40s and is now %s", why->text, why->text[0] ? ", " : "", key, old_value, value);
+    free(old_value);
+    free(value);
+}
+
 bool settings_agree(const cJSON *found, const cJSON *wanted, failure *why) {
-    static const cJSON unrecorded_epsilon = {.type = cJSON_Number, .valuedouble = 1e-5};
+    // These are recorded only when they are otherwise.
+    static const cJSON defaults[] = {{.string = "block_eps", .type = cJSON_Number, .valuedouble = 1e-5},
+                                     {.string = "as_stored", .type = cJSON_False}};
     why->text[0] = '\0';
-    for (const cJSON *now = wanted->child; now; now = now->next) {
-        const cJSON *before = field(found, now->string);
-        if (!before && !strcmp(now->string, "block_eps")) before = &unrecorded_epsilon;
-        const bool is_setting = strcmp(now->string, "format_version") != 0 && strcmp(now->string, "seal") != 0;
-        if (!before || !is_setting || cJSON_Compare(before, now, true)) continue;
-        char *old_value = allocated(cJSON_PrintUnformatted(before)), *value = allocated(cJSON_PrintUnformatted(now));
-        fail(why, "%s%s%s was %.40s and is now %s", why->text, why->text[0] ? ", " : "", now->string, old_value, value);
-        free(old_value);
-        free(value);
+    for (const cJSON *now = wanted->child; now; now = now->next)
+        if (strcmp(now->string, "format_version") != 0 && strcmp(now->string, "seal") != 0)
+            note_difference(now->string, field(found, now->string), now, why);
+    for (const cJSON *usual = defaults; usual < defaults + sizeof defaults / sizeof *defaults; usual++) {
+        const cJSON *before = field(found, usual->string), *now = field(wanted, usual->string);
+        if (!before != !now) note_difference(usual->string, before ? before : usual, now ? now : usual, why);
     }
     return !why->text[0];
 }

@@ -6,7 +6,7 @@
 void result_free(result *item) {
     input_free(&item->source);
     XXH3_freeState(item->out.checksum);
-    free(item->what.times);
+    description_free(&item->what);
     free(item->error);
     free(item);
 }

@@ -42,8 +42,10 @@ static bool submit(task *work, failure *why) {
         input_stamp(source);
         given = glmvis_path(source->path);
     }
+    request_options wanted = self->wanted;
+    wanted.media.only_images = source->kind != INPUT_VIDEO;
     glmvis_error error;
-    work->request = glmvis_submit(self->options.encoder, &given, &self->wanted, &error);
+    work->request = glmvis_submit(self->options.encoder, &given, &wanted, &error);
     if (!work->request) *why = failure_of_error(&error);
     return work->request != NULL;
 }

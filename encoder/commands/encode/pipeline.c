@@ -23,19 +23,6 @@ static pipeline shared = {
 };
 static atomic_int caught_signal;
 
-bool settings_identify(encode_settings *settings, engine *started, failure *why) {
-    if (!started || settings->fingerprint) return true;
-    const char *fingerprint = weights_fingerprint(engine_weights(started));
-    const backend *device = engine_backend(started, why);
-    if (!device || !weights_are_intact(engine_weights(started), why)) return false;
-    settings->fingerprint = fingerprint;
-    settings->stand_in = weights_are_stand_in(engine_weights(started));
-    settings->block_epsilon = engine_model(started)->block_epsilon;
-    settings->backend = device->kind;
-    settings->arithmetic = device->arithmetic;
-    return true;
-}
-
 void pipeline_stop(pipeline *self, const failure *why) {
     pthread_mutex_lock(&self->lock);
     if (!self->outcome.stopped) self->outcome.why = *why;
@@ -52,9 +39,9 @@ static void catch_signal(int number) {
 static void settle(void *context, const result *item) {
     pipeline *self = context;
     const input *source = &item->source;
-    if (item->error)
-        say("%s: %s", source->kind == INPUT_STREAM && !strcmp(source->path, "-") ? "standard input" : source->path,
-            item->error);
+    const char *shown = strcmp(source->path, "-") ? source->path : "standard input";
+    if (item->error) say("%s: %s", shown, item->error);
+    if (!item->error && item->what.damage) say("%s: encoded in spite of damage: %s", shown, item->what.damage);
     progress *counts = &self->outcome.counts;
     pthread_mutex_lock(&self->lock);
     *(item->error ? &counts->failed : &counts->encoded) += 1;

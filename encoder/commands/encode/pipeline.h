@@ -22,9 +22,6 @@ typedef struct {
     failure why;
 } pipeline_outcome;
 
-// Fills in the engine's part of the settings, which takes reading all the weights and waiting for the device.
-bool settings_identify(encode_settings *settings, engine *started, failure *why);
-
 // Fills in the options through which a store reaches the pipeline.
 void pipeline_connect(store_options *options);
 

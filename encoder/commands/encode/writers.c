@@ -1,6 +1,6 @@
 // Collects each input's result from the encoder, and gives it to the store.
 #include "encoder/commands/encode/queue.h"
-#include "encoder/commands/wording.h"
+#include "encoder/commands/request.h"
 #include "encoder/formats/result_description.h"
 
 #include <stdlib.h>
@@ -45,6 +45,7 @@ static bool write_rows(task *work, const glmvis_result *part, failure *why) {
         describe_result(&item->what, item->source.path, part, self->options.settings);
         if (!target->begin(target, item, why)) return false;
     }
+    if (part->is_last) describe_last_part(&item->what, part);
     if (target->order == WRITE_BEGIN_IN_ORDER && part->media == GLMVIS_IMAGE) pass_turn(work);
     return item->error || output_rows(&item->out, part->values, part->rows, why);
 }

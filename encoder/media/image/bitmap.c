@@ -52,6 +52,7 @@ bool bitmap_parse(bitmap *out, span from_header, size_t start, const char *forma
     const size_t palette_start = read_masks(out, from_header, compression, header_bytes);
     const size_t colours = !out->bits || out->bits > 8 ? 0 : used ? MIN(used, 256) : 1u << out->bits;
     // Some programs leave the offset out, or the palette out of the offset.
+    out->has_wrong_offset = colours && start <= palette_start;
     if (start <= palette_start) start = palette_start + colours * out->colour_bytes;
     out->palette = span_part(from_header, palette_start, start - palette_start);
     out->pixels = span_from(from_header, start);

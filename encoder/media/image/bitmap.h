@@ -7,6 +7,7 @@ typedef enum { BITMAP_BARE, BITMAP_RUN_LENGTH, BITMAP_JPEG, BITMAP_PNG } bitmap_
 typedef struct {
     int64_t width, height;
     bool top_first;
+    bool has_wrong_offset;
     bitmap_coding coding;
     uint32_t bits, coded_bytes;
     uint32_t masks[4]; // red, green, blue and alpha

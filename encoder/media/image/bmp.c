@@ -28,7 +28,8 @@ static bool read_header(image_source *source, failure *why) {
     const decoder *wrapped = wrapped_format(&in);
     if (!wrapped) {
         const int held = in.coding == BITMAP_BARE ? 4 : FFMPEG_BYTES_PER_PIXEL;
-        source->header = (image_header){in.width, in.height, UPRIGHT, .bytes_per_pixel = held};
+        source->header =
+            (image_header){in.width, in.height, UPRIGHT, held, .is_revised = in.has_wrong_offset || in.masks[3]};
         return true;
     }
     if (!wrapped->recognise(in.pixels)) return fail_damaged(why, "BMP", "it lacks the JPEG or PNG that it announces");

@@ -1,9 +1,9 @@
 #include "encoder/media/image/by_ffmpeg.h"
 
+#include "encoder/media/file.h"
 #include "encoder/media/program.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { MAX_SECONDS = 60 };
 
@@ -32,15 +32,15 @@ void *ffmpeg_decode_image(const image_source *source, const char *codec, const c
         "-sws_flags", "accurate_rnd+full_chroma_int+bitexact", "-pix_fmt", header->deep ? "rgba64" : "rgba",
         "-threads", "1", "-f", "rawvideo", "pipe:1", NULL};
     // clang-format on
-    const int input = memory_file(source->file.data, source->file.size, why);
-    if (input < 0) return NULL;
+    media_file input = file_of_bytes(source->file.data, source->file.size);
     void *pixels = pixels_allocate(size);
     program ffmpeg = {0};
-    const bool decoded = (pixels || fail_out_of_memory(why)) &&
-                         program_start(&ffmpeg, &(invocation){arguments, "ffmpeg", input, MAX_SECONDS}, why) &&
-                         collect(&ffmpeg, pixels, size, format, why);
+    const bool decoded =
+        (pixels || fail_out_of_memory(why)) && file_share(&input, why) &&
+        program_start(&ffmpeg, &(invocation){arguments, "ffmpeg", input.descriptor, MAX_SECONDS}, why) &&
+        collect(&ffmpeg, pixels, size, format, why);
     program_close(&ffmpeg);
-    close(input);
+    file_close(&input);
     if (decoded) return pixels;
     free(pixels);
     return NULL;

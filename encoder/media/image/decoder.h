@@ -9,6 +9,7 @@ typedef struct {
     int orientation;
     int bytes_per_pixel; // the most that decoding holds, beside the file and the painter
     bool deep;           // its samples go through levels.h
+    bool is_revised;     // as in image_plan, for another reason than that
 } image_header;
 
 typedef struct {

@@ -1,7 +1,7 @@
 // transformers' smart_resize and resize. Each operation keeps its order there: the rounding of doubles decides sizes.
 #include "encoder/media/image/geometry.h"
 
-#include "encoder/core/tower.h"
+#include "kernels/kernels.h"
 
 #include <math.h>
 

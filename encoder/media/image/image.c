@@ -21,10 +21,7 @@ static const decoder *find_decoder(span file) {
     return NULL;
 }
 
-const char *image_format_of(const uint8_t *file, size_t size) {
-    const decoder *format = find_decoder((span){file, size});
-    return format ? format->name : NULL;
-}
+bool image_has_signature(const uint8_t *file, size_t size) { return find_decoder((span){file, size}); }
 
 bool image_is_joined(const uint8_t *file, size_t size) {
     const decoder *first = find_decoder((span){file, size});
@@ -42,7 +39,8 @@ static bool fail_unknown(failure *why, span file) {
     if (file.size == 0) return fail(why, "the file is empty; copy or download it again");
     if (SPAN_HAS(file, 0, "version https://git-lfs"))
         return fail(why, "this is a Git LFS pointer, not an image; run `git lfs pull`");
-    if (SPAN_HAS(file, 0, "%PDF")) return fail(why, "this is a PDF document, and one image is needed");
+    if (SPAN_HAS(file, 0, "%PDF"))
+        return fail(why, "this is a PDF, and one image is needed; name a page, or end its name in .pdf");
     if (SPAN_HAS(file, 4, "ftyp") || SPAN_HAS(file, 0, "\x1a\x45\xdf\xa3"))
         return fail(why, "this seems to be a video; give it as a file whose name ends like one, such as .mp4");
 
@@ -87,7 +85,8 @@ static bool make_plan(image_plan *plan, layout *sizes, const image_source *sourc
                          sizes->canvas_width,
                          sizes->canvas_height,
                          decoding + painter_bytes(sizes, header->orientation),
-                         header->deep};
+                         header->deep,
+                         header->deep || header->is_revised};
     return true;
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     int canvas_width, canvas_height;
     size_t peak_bytes; // the most that image_load holds at once, beside the file
     bool deep;         // it has 16-bit, signed or float samples, to which the levels apply
+    bool is_revised;   // release 0.1.0 may have taken other pixels from it
 } image_plan;
 
 // The largest file that is read as an image.
@@ -46,9 +47,8 @@ bool image_inspect_page(image_plan *plan, const uint8_t *file, size_t size, uint
 uint8_t *image_load_page(image_plan *plan, const uint8_t *file, size_t size, uint64_t directory,
                          const image_options *options, failure *why);
 
-// The name of the format in which a file starts, or NULL. It takes no more than the first IMAGE_SIGNATURE_BYTES.
-enum { IMAGE_SIGNATURE_BYTES = 256 };
-const char *image_format_of(const uint8_t *file, size_t size);
+// Whether a file starts as one of the formats does, even one whose library is missing.
+bool image_has_signature(const uint8_t *file, size_t size);
 // Whether another image follows the first, as after `cat`. An MPO's views and a motion photo's clip are not others.
 bool image_is_joined(const uint8_t *file, size_t size);
 

@@ -42,7 +42,7 @@ static bool read_header(image_source *source, failure *why) {
     if (!(tiles <= MAX_TILES))
         return fail(why, "the JPEG 2000 is past the limit of %d tiles; save it again", MAX_TILES);
     source->header = (image_header){right - span_big(size, 8, 4), bottom - span_big(size, 12, 4), UPRIGHT,
-                                    12 * (int)MAX(components, 3), depth > 7};
+                                    12 * (int)MAX(components, 3), .deep = depth > 7};
     return true;
 }
 

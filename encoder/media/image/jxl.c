@@ -70,7 +70,7 @@ static bool read_header(image_source *source, failure *why) {
         open_reader(&self, source->file, 0, why) && (!has_black_ink(&self) || fail_unsupported(why, "JPEG XL in CMYK"));
     const JxlBasicInfo *info = &self.info;
     const bool deep = info->bits_per_sample > 8; // libjxl holds planes of floats in either case
-    source->header = (image_header){info->xsize, info->ysize, (int)info->orientation, deep ? 48 : 36, deep};
+    source->header = (image_header){info->xsize, info->ysize, (int)info->orientation, deep ? 48 : 36, .deep = deep};
     close_reader(&self);
     return read;
 }

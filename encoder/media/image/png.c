@@ -24,8 +24,8 @@ static struct { FUNCTIONS(LIBRARY_POINTER) } api;
 static optional_library library = {"reading PNG", "libpng-dev", "libpng16.so.16", FUNCTIONS(LIBRARY_NAME),
                                    .pointers = &api};
 
-enum { SIGNATURE_BYTES = 8, CHUNK_FRAME_BYTES = 12 }; // length and type before the data, the checksum after
-enum { MAX_TEXT_BYTES = 1 << 18 };                    // of a text chunk that are searched for the orientation
+enum { MAGIC_BYTES = 8, CHUNK_FRAME_BYTES = 12 }; // length and type before the data, the checksum after
+enum { MAX_TEXT_BYTES = 1 << 18 };                // of a text chunk that are searched for the orientation
 
 typedef struct {
     span whole, data;
@@ -85,13 +85,13 @@ static bool read_orientation(int *out, const metadata *found, failure *why) {
 
 // The header chunk, and what follows it.
 static bool find_header(chunk *out, span *rest, span file, failure *why) {
-    *rest = span_from(file, SIGNATURE_BYTES);
+    *rest = span_from(file, MAGIC_BYTES);
     if (rest->size && !SPAN_HAS(file, 4, "\r\n\x1a\n")) return fail_damaged(why, "PNG", "it was transferred as text");
     if (!next_chunk(out, rest) || (CHUNK_IS(*out, "CgBI") && !next_chunk(out, rest))) return fail_cut(why, "PNG");
     return CHUNK_IS(*out, "IHDR") || fail_damaged(why, "PNG", "it has no header");
 }
 
-static bool is_cgbi(span file) { return SPAN_HAS(file, SIGNATURE_BYTES + 4, "CgBI"); }
+static bool is_cgbi(span file) { return SPAN_HAS(file, MAGIC_BYTES + 4, "CgBI"); }
 
 static bool read_header(image_source *source, failure *why) {
     image_header *out = &source->header;
@@ -128,7 +128,7 @@ static bool checksum_holds(chunk self, const void *type) {
 
 // Checks the chunks that make pixels, and that an animation has all its frames. Finds the significant bits, or 0.
 static bool check_chunks(uint32_t *significant_bits, span file, failure *why) {
-    span rest = span_from(file, SIGNATURE_BYTES);
+    span rest = span_from(file, MAGIC_BYTES);
     int64_t missing_frames = 0;
     chunk next, last = {0};
     for (; next_chunk(&next, &rest) && !CHUNK_IS(next, "IEND"); last = next) {
@@ -234,7 +234,7 @@ static bool run(painter *out, reader *self, const image_source *source) {
 
 static bool decode(painter *out, const image_source *source, failure *why) {
     const span file = source->file;
-    reader self = {.unread = span_part(file, 0, SIGNATURE_BYTES), .rest = span_from(file, SIGNATURE_BYTES), .why = why};
+    reader self = {.unread = span_part(file, 0, MAGIC_BYTES), .rest = span_from(file, MAGIC_BYTES), .why = why};
     if (!check_chunks(&self.significant_bits, file, why)) return false;
     if (is_cgbi(file)) return cgbi_decode(out, source, why);
     const bool painted = run(out, &self, source);
@@ -244,7 +244,7 @@ static bool decode(painter *out, const image_source *source, failure *why) {
 }
 
 static span after_end(span file) {
-    span rest = span_from(file, SIGNATURE_BYTES);
+    span rest = span_from(file, MAGIC_BYTES);
     for (chunk next; next_chunk(&next, &rest) && !CHUNK_IS(next, "IEND");) continue;
     return rest;
 }

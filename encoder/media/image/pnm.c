@@ -79,7 +79,7 @@ static bool read_header(image_source *source, failure *why) {
     pnm in;
     if (!parse(&in, source->file, why)) return false;
     const int held = is_ready(&in) ? 0 : in.channels * (1 + is_deep(&in));
-    source->header = (image_header){in.width, in.height, UPRIGHT, held, is_deep(&in)};
+    source->header = (image_header){in.width, in.height, UPRIGHT, held, .deep = is_deep(&in)};
     return true;
 }
 

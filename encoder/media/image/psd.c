@@ -38,8 +38,8 @@ static bool read_header(image_source *source, failure *why) {
     if (bits > 16 || mode == MODE_MULTICHANNEL || mode == MODE_LAB)
         return fail_unsupported(why, "a PSD in Lab, multichannel or 32-bit mode");
     if (!has_merged_picture(file)) return fail_unsupported(why, "a PSD that was saved with its layers alone");
-    source->header =
-        (image_header){span_big(file, 18, 4), span_big(file, 14, 4), UPRIGHT, FFMPEG_BYTES_PER_PIXEL, bits == 16};
+    source->header = (image_header){span_big(file, 18, 4), span_big(file, 14, 4), UPRIGHT, FFMPEG_BYTES_PER_PIXEL,
+                                    .deep = bits == 16};
     return true;
 }
 

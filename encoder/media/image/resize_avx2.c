@@ -4,8 +4,20 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#include <string.h>
 
 #define AVX2 __attribute__((target("avx2")))
+
+// GCC has _mm_loadu_si32 and _mm_storeu_si32 only from version 11.
+AVX2 static __m256i broadcast_32(const void *in) {
+    int32_t bits;
+    memcpy(&bits, in, sizeof bits);
+    return _mm256_set1_epi32(bits);
+}
+
+AVX2 static void store_32(void *out, __m128i values) {
+    memcpy(out, &(int32_t){_mm_cvtsi128_si32(values)}, sizeof(int32_t));
+}
 
 // Shifts 16 sums down and narrows them to 16 bits, within each half of the registers.
 AVX2 static __m256i narrow(__m256i a, __m256i b, int precision) {
@@ -42,10 +54,10 @@ AVX2 static void horizontal(uint8_t *out, size_t out_stride, const uint8_t *in, 
         const __m256i words = narrow(add_halves(sums[0], sums[2]), add_halves(sums[1], sums[3]), f.precision);
         const __m128i result = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
         // Each store's fourth byte is overwritten by the next pixel.
-        _mm_storeu_si32(out, result);
-        _mm_storeu_si32(out + out_stride, _mm_srli_si128(result, 4));
-        _mm_storeu_si32(out + 2 * out_stride, _mm_srli_si128(result, 8));
-        _mm_storeu_si32(out + 3 * out_stride, _mm_srli_si128(result, 12));
+        store_32(out, result);
+        store_32(out + out_stride, _mm_srli_si128(result, 4));
+        store_32(out + 2 * out_stride, _mm_srli_si128(result, 8));
+        store_32(out + 3 * out_stride, _mm_srli_si128(result, 12));
     }
 }
 
@@ -64,7 +76,7 @@ AVX2 static void vertical(uint8_t *out, const uint8_t *const *lines, const resiz
         if (x > bytes - RUN) x = bytes - RUN; // the last run overlaps the one before
         __m256i sums[4] = {0};
         for (int j = 0; j < taps; j += 2) {
-            const __m256i pair = _mm256_broadcastd_epi32(_mm_loadu_si32(weights + j));
+            const __m256i pair = broadcast_32(weights + j);
             const __m256i upper = _mm256_loadu_si256((void *)(lines[j] + x));
             const __m256i lower = j + 1 < taps ? _mm256_loadu_si256((void *)(lines[j + 1] + x)) : zero;
             const __m256i low = _mm256_unpacklo_epi8(upper, lower), high = _mm256_unpackhi_epi8(upper, lower);

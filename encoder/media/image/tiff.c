@@ -184,7 +184,8 @@ static bool find_only_page(uint64_t *directory, span file, failure *why) {
     *directory = last;
     if (!tiff_has_all_pixels(file, last) && (count || !last)) return fail_cut(why, "TIFF");
     if (count > 1)
-        return fail(why, "it is a TIFF of %zu pages, and one image is needed; a document's name ends in .tif", count);
+        return fail(why, "it is a TIFF of %zu pages, and one image is needed; name a page, or end its name in .tif",
+                    count);
     return count || fail_unsupported(why, "a camera's raw file, or another TIFF that has only a preview,");
 }
 
@@ -228,7 +229,7 @@ static bool read_header(image_source *source, failure *why) {
         const int orientation = self.orientation ? self.orientation : orientation_read((span){0}, (span){xmp, size});
         const double block = 2.0 * self.block_width * self.block_height * self.samples * self.bits / 8; // coded too
         const int held = (int)pixel_bytes(&self) + 1 + (int)(block / (1.0 + 1.0 * self.width * self.height));
-        source->header = (image_header){self.width, self.height, orientation, held, is_deep(&self)};
+        source->header = (image_header){self.width, self.height, orientation, held, is_deep(&self), is_lab(&self)};
     }
     close_reader(&self);
     return opened;

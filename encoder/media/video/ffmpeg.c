@@ -1,107 +1,98 @@
 #include "encoder/media/video/ffmpeg.h"
 
-#include "base/allocate.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <sys/param.h>
 
-enum { MAX_ARGUMENTS = 48, PIPE_BYTES = 1 << 20 };
+enum { MAX_ARGUMENTS = 48 };
 
 // Only formats that hold their own frames. A playlist under a clip's name would have other files read.
 static const char containers[] = "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,flv,asf,ogg,mxf,dv,rm,nut,ivf,"
                                  "yuv4mpegpipe,h264,hevc,gif,apng";
-
-// Returns an error number. The process gets a group of its own, so that Ctrl-C does not look like a broken clip.
-static int spawn(ffmpeg *self, const char **arguments, int output) {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, self->messages, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-
-    posix_spawnattr_t attributes;
-    sigset_t all, none;
-    sigfillset(&all), sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-
-    const int error = posix_spawnp(&self->process, self->program, &files, &attributes, (char **)arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return error;
-}
 
 static int append(const char **arguments, int count, const char *const *more) {
     while (*more) arguments[count++] = *more++;
     return count;
 }
 
-bool ffmpeg_start(ffmpeg *self, const char *program, const char *const *before, const char *path,
-                  const char *const *after, failure *why) {
-    int ends[2];
-    *self = (ffmpeg){.program = program, .messages = memfd_create(program, MFD_CLOEXEC)};
-    if (self->messages < 0 || pipe2(ends, O_CLOEXEC) != 0)
-        return fail(why, "cannot run %s: %s", program, strerror(errno)), close(self->messages), false;
-    fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES); // at 64 KB the two sides would take turns 42 times a 720p frame
-
-    char *input = format_text("file:%s", path);
-    const char *arguments[MAX_ARGUMENTS] = {program, "-v", "error"};
-    int count = append(arguments, 3, before);
-    count = append(arguments, count,
-                   (const char *[]){"-protocol_whitelist", "file", "-format_whitelist", containers, "-i", input, NULL});
-    append(arguments, count, after);
-    const int error = spawn(self, arguments, ends[1]);
-    free(input);
-    close(ends[1]);
-    if (error) {
-        close(ends[0]), close(self->messages);
-        if (error == ENOENT) return fail(why, "video needs the program %s; install the package ffmpeg", program);
-        return fail(why, "cannot run %s: %s", program, strerror(error));
-    }
-    self->output = allocated(fdopen(ends[0], "r"));
-    return true;
+bool ffmpeg_start(program *self, const char *const *before, int input, const char *const *after, failure *why) {
+    static const char *const common[] = {"-hide_banner",
+                                         "-v",
+                                         "repeat+level+verbose",
+                                         "-protocol_whitelist",
+                                         "file",
+                                         "-format_whitelist",
+                                         containers,
+                                         "-i",
+                                         FFMPEG_INPUT,
+                                         NULL};
+    const char *arguments[MAX_ARGUMENTS] = {0};
+    append(arguments, append(arguments, append(arguments, 0, before), common), after);
+    return program_start(self, &(invocation){arguments, "ffmpeg", input, .seconds = 0}, why);
 }
 
-// Returns its status, and the start of what it said.
-static int collect(ffmpeg *self, char *said, size_t size) {
-    int status = -1;
-    while (waitpid(self->process, &status, 0) < 0 && errno == EINTR) continue;
-    const ssize_t length = pread(self->messages, said, size - 1, 0);
-    said[length > 0 ? length : 0] = '\0';
-    fclose(self->output), close(self->messages);
-    self->output = NULL;
-    return status;
+bool fail_as_cut_video(failure *why) { return fail(why, "the video is cut short; copy or download it again"); }
+
+// A line starts with tags in brackets, of which the last is its level. What follows may quote the file's own text.
+static bool has_level(const char *line, const char *level) {
+    for (; *line == '[' && strstr(line, "] "); line = strstr(line, "] ") + 2)
+        if (!strncmp(line, level, strlen(level))) return true;
+    return false;
 }
 
-bool ffmpeg_finish(ffmpeg *self, failure *why) {
-    char said[1 << 14];
-    while (fread(said, 1, sizeof said, self->output)) continue;
-    const int status = collect(self, said, sizeof said);
+#define HAS_ANY(text, ...) has_any(text, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool has_any(const char *text, const char *const *phrases) {
+    for (; *phrases; phrases++)
+        if (strstr(text, *phrases)) return true;
+    return false;
+}
+
+typedef struct {
+    ffmpeg_report counts;
+    long corrupt_frames;
+    bool is_cut, is_foreign, is_too_old;
+} reading;
+
+static void read_error(reading *self, const char *text) {
+    ffmpeg_report *counts = &self->counts;
+    if (!counts->errors++) snprintf(counts->first_error, sizeof counts->first_error, "%s", text);
+    counts->failed_frames += HAS_ANY(text, "Error while decoding stream", "Decoding error", "Error submitting packet");
+    counts->lost_data |= HAS_ANY(text, "Could not find ref", "outside the valid range", "first byte of an EBML number");
     // The readers of MP4 and Matroska report a cut, and then end as if all were well.
-    if (strstr(said, "partial file") || strstr(said, "ended prematurely") || strstr(said, "moov atom not found"))
-        return fail(why, "the video is cut short; copy or download it again");
-    if (status == 0) return true;
-    if (WIFSIGNALED(status))
-        return fail(why, "%s was ended by a signal (%s)", self->program, strsignal(WTERMSIG(status)));
-    if (strstr(said, "not on whitelist"))
-        return fail(why, "not a video in a format that glmvis reads; convert it to MP4");
-    if (strstr(said, "Unrecognized option")) return fail(why, "video needs version 5.1 or later of %s", self->program);
-
-    const char *cause = said[0] == '[' && strstr(said, "] ") ? strstr(said, "] ") + 2 : said;
-    return fail(why, "the video is damaged, or %s cannot read it (%.*s); copy it again or convert it to MP4",
-                self->program, (int)strcspn(cause, "\n"), cause);
+    self->is_cut |= HAS_ANY(text, "partial file", "ended prematurely", "moov atom not found");
+    self->is_foreign |= HAS_ANY(text, "not on whitelist");
+    self->is_too_old |= HAS_ANY(text, "Unrecognized option");
 }
 
-void ffmpeg_stop(ffmpeg *self) {
-    if (!self->output) return;
-    kill(self->process, SIGKILL);
-    collect(self, (char[1]){0}, 1);
+static void read_message(reading *self, char *line) {
+    ffmpeg_report *counts = &self->counts;
+    const bool is_error = has_level(line, "[error]") || has_level(line, "[fatal]");
+    const bool is_warning = has_level(line, "[warning]"), is_verbose = has_level(line, "[verbose]");
+    const char *text = ffmpeg_cause(line), *read = strstr(text, " bytes); ");
+    if (is_error) read_error(self, text);
+    if (is_warning) self->corrupt_frames += HAS_ANY(text, "corrupt decoded frame");
+    if (is_warning) counts->corrupt_packets += HAS_ANY(text, "Packet corrupt");
+    if (is_verbose && read && strstr(read, " frames decoded"))
+        counts->decoded = strtol(strchr(read, ';') + 1, NULL, 10);
+    counts->concealed += !strncmp(text, "concealing ", strlen("concealing "));
+    // Before this, it has decoded the first frames once to learn of the stream.
+    if (!strcmp(text, "Stream mapping:")) counts->concealed = 0;
+}
+
+bool ffmpeg_finish(program *self, ffmpeg_report *report, failure *why) {
+    const program_outcome outcome = program_wait(self, why);
+    const char *name = self->name;
+    reading said = {.counts.decoded = -1};
+    for (char line[1024]; fgets(line, sizeof line, self->messages);) read_message(&said, line);
+    program_close(self);
+    *report = said.counts;
+    report->concealed = MAX(report->concealed, said.corrupt_frames);
+    if (outcome == PROGRAM_KILLED) return false;
+    if (said.is_cut) return fail_as_cut_video(why);
+    if (said.is_foreign) return fail(why, "not a video in a format that glmvis reads; convert it to MP4");
+    if (said.is_too_old) return fail(why, "video needs version 5.1 or later of %s", name);
+    return outcome == PROGRAM_ENDED ||
+           fail(why, "the video is damaged, or %s cannot read it (%s); copy it again or convert it to MP4", name,
+                report->first_error);
 }

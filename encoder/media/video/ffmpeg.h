@@ -1,21 +1,22 @@
-// Runs ffmpeg or ffprobe on a clip, with no shell, and lets it open nothing but that one local file.
+// Runs ffmpeg or ffprobe on a clip, lets it open nothing else, and makes out what it says.
 #pragma once
-#include "base/failure.h"
+#include "encoder/media/program.h"
 
-#include <stdio.h>
-#include <sys/types.h>
+// `before` and `after` are the arguments on each side of the input, and end with NULL. `before` starts with the name.
+bool ffmpeg_start(program *self, const char *const *before, int input, const char *const *after, failure *why);
 
+// Counts of its messages.
 typedef struct {
-    FILE *output;
-    const char *program;
-    pid_t process;
-    int messages; // its standard error, in memory
-} ffmpeg;
+    long errors;          // of any kind
+    long failed_frames;   // that the decoder gave up on
+    long concealed;       // frames of which it made up a part
+    long decoded;         // frames in all, or -1 if it does not say
+    long corrupt_packets; // that the container could not give whole
+    bool lost_data;       // by a message that does not tell how much
+    char first_error[256];
+} ffmpeg_report;
 
-// `before` and `after` are the arguments on each side of the input, and end with NULL.
-bool ffmpeg_start(ffmpeg *self, const char *program, const char *const *before, const char *path,
-                  const char *const *after, failure *why);
-// Waits for its end. Fails, with the cause, if it failed or found the file cut.
-bool ffmpeg_finish(ffmpeg *self, failure *why);
-// Ends it at once. Also takes one that is zeroed or finished.
-void ffmpeg_stop(ffmpeg *self);
+// Waits for its end, and closes it. Fails, with the cause, if it failed or found the file cut.
+bool ffmpeg_finish(program *self, ffmpeg_report *report, failure *why);
+
+bool fail_as_cut_video(failure *why);
