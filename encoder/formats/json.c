@@ -65,11 +65,12 @@ static bool rows(output *out, const void *values, size_t count, failure *why) {
     return written;
 }
 
-// What has gone down a pipe cannot be taken back, so a line that breaks off ends with its cause.
+// What has gone down a pipe cannot be taken back, so a line ends with the damage found on the way, or with its cause if
+// it breaks off.
 static bool end(output *out, const char *error, failure *why) {
-    if (!error) return output_bytes(out, "]}\n", 3, why);
+    if (!error && !out->what->damage) return output_bytes(out, "]}\n", 3, why);
     cJSON *object = cJSON_CreateObject();
-    json_add_name(object, "error", error);
+    json_add_name(object, error ? "error" : "damage", error ? error : out->what->damage);
     char *cause = json_line(object);
     const bool written = output_bytes(out, "],", 2, why) && output_bytes(out, cause + 1, strlen(cause + 1), why);
     free(cause);

@@ -27,8 +27,12 @@ static char *header(size_t *size, const description *what, const encode_settings
 }
 
 static bool end(output *out, const char *error, failure *why) {
-    const int64_t grid[] = {out->what->grid[0], out->what->grid[1], out->what->grid[2]};
-    return error || output_bytes(out, grid, sizeof grid, why);
+    const description *what = out->what;
+    for (size_t i = 0; !error && i < (what->pages ? what->images : 1); i++) {
+        const int *grid = what->pages ? what->pages[i].grid_thw : what->grid;
+        if (!output_bytes(out, (int64_t[]){grid[0], grid[1], grid[2]}, sizeof(int64_t[3]), why)) return false;
+    }
+    return true;
 }
 
 static size_t first_side(const cJSON *header, const char *name) {

@@ -3,6 +3,7 @@
 #include "base/staged_file.h"
 #include "encoder/store/store.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 typedef struct {
@@ -19,6 +20,31 @@ static bool begin(store *base, result *item, failure *why) {
     return output_begin(&item->out, why);
 }
 
+// Moves the file's bytes from `start` on towards its end.
+static bool make_room(const staged_file *file, long start, long end, long room, failure *why) {
+    char block[1 << 16];
+    for (long size; (size = MIN(end - start, (long)sizeof block)) > 0; end -= size) {
+        if (!read_all(file->descriptor, block, size, end - size)) return fail_to_write(why, file->path);
+        if (!write_all(file->descriptor, block, size, end - size + room, file->path, why)) return false;
+    }
+    return true;
+}
+
+// Damage is found after the header has been written. A file has no manifest to record it, so it gets a new header.
+static bool record_damage(const stream *self, const output *out, failure *why) {
+    if (!out->what->damage || !self->base.disk || !out->kind->has_record || out->kind->is_text) return true;
+    description before = *out->what;
+    before.damage = NULL;
+    size_t old_size, size;
+    free(out->kind->header(&old_size, &before, out->settings));
+    char *header = out->kind->header(&size, out->what, out->settings);
+    const bool written =
+        (size == old_size || make_room(&self->file, (long)old_size, (long)out->bytes, (long)(size - old_size), why)) &&
+        write_all(self->file.descriptor, header, size, 0, self->file.path, why);
+    free(header);
+    return written;
+}
+
 static bool finish(stream *self, result *item, failure *why) {
     self->any_failed |= item->error != NULL;
     if (!item->begun)
@@ -28,7 +54,7 @@ static bool finish(stream *self, result *item, failure *why) {
         return (ftruncate(self->file.descriptor, self->end) == 0 &&
                 lseek(self->file.descriptor, self->end, SEEK_SET) == self->end) ||
                fail_to_write(why, self->file.path);
-    const bool ended = output_end(&item->out, item->error, why);
+    const bool ended = output_end(&item->out, item->error, why) && record_damage(self, &item->out, why);
     self->end += (long)item->out.bytes;
     return ended;
 }

@@ -46,9 +46,18 @@ test_a_video_that_breaks_off_leaves_nothing() {
     expect 1 patches --frames clip --files-from list -o all.jsonl --max-tokens 20
     patches a.png --max-tokens 20 | cmp - all.jsonl
     equal "$(files out) $(echo .glmvis* clip*)" 'a.png.npy manifest.jsonl .glmvis* clip'
-    expect 1 patches --frames clip --files-from list --max-tokens 20
-    need jq
-    jq -es 'length == 2 and (.[0].error | contains("20.png")) and .[1].error == null' stdout
+}
+
+# This ffmpeg holds back the last pair until the line has begun, and then fails.
+test_a_line_that_breaks_off_ends_with_its_cause() {
+    need jq ffmpeg ffprobe
+    ffmpeg -nostdin -v error -f lavfi -i testsrc2=size=28x28:duration=3 clip.mp4
+    picture a.png 28 28
+    mkdir bin
+    printf '#!/bin/sh\nhead -c %d /dev/zero\nuntil [ -s stdout ]; do sleep 0.02; done\n' $((4 * 28 * 28 * 3)) >bin/ffmpeg
+    chmod +x bin/ffmpeg
+    PATH=$PWD/bin:$PATH expect 1 patches clip.mp4 a.png
+    jq -es 'length == 2 and (.[0].error | contains("damaged")) and .[0].embedding != [] and .[1].error == null' stdout
 }
 
 test_a_video_resumes_unless_its_frames_or_sampling_change() {

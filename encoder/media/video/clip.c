@@ -45,8 +45,7 @@ static bool start_decoder(clip *self, failure *why) {
                             self->facts.stream.crops_itself ? "-apply_cropping" : NULL,
                             "codec",
                             NULL};
-    const char *after[] = {"-map",     "0:V:0", "-vf", filters,    "-fps_mode", "passthrough",
-                           "-threads", "1",     "-f",  "rawvideo", "pipe:1",    NULL};
+    const char *after[] = {"-map", "0:V:0", "-vf", filters, "-threads", "1", "-f", "rawvideo", "pipe:1", NULL};
     const bool started =
         prepare_tones(self, why) && ffmpeg_start(&self->decoder, before, self->file->descriptor, after, why);
     free(filters);

@@ -91,7 +91,7 @@ bool ffmpeg_finish(program *self, ffmpeg_report *report, failure *why) {
     if (outcome == PROGRAM_KILLED) return false;
     if (said.is_cut) return fail_as_cut_video(why);
     if (said.is_foreign) return fail(why, "not a video in a format that glmvis reads; convert it to MP4");
-    if (said.is_too_old) return fail(why, "video needs version 5.1 or later of %s", name);
+    if (said.is_too_old) return fail(why, "video needs version 4.3 or later of %s", name);
     return outcome == PROGRAM_ENDED ||
            fail(why, "the video is damaged, or %s cannot read it (%s); copy it again or convert it to MP4", name,
                 report->first_error);

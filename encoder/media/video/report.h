@@ -9,7 +9,8 @@
 enum { MAX_CLIP_FRAMES = 9999999 };
 
 #define PACKET_ENTRIES                                                                                                 \
-    "packet=pts,dts,duration,pos,flags:format=format_name,duration:stream_side_data:stream=width,height,time_base,"    \
+    "packet=pts,dts,duration,pos,flags:format=format_name,duration:stream_side_data_list:stream=width,height,time_"    \
+    "base,"                                                                                                            \
     "avg_frame_rate,field_order,sample_aspect_ratio,color_transfer,color_primaries,has_b_frames"
 #define FRAME_ENTRIES "frame=key_frame,best_effort_timestamp"
 
