@@ -26,17 +26,22 @@ def sketch(values: torch.Tensor) -> bytes:
 
 
 def write_golden(case: list[str], glmvis: Path, scratch: Path) -> None:
-    name, depth, qk_gain, min_tokens, max_tokens, _half, _where, image, second, stages = case
-    weights = scratch / f"{depth}-{qk_gain}"
+    name, depth, qk_gain, activations, rms_eps, block_eps, min_tokens, max_tokens = case[:8]
+    _half, _where, image, second, stages = case[8:]
+    weights = scratch / f"{depth}-{qk_gain}-{activations}"
     if not weights.exists():
-        subprocess.run([glmvis, "synth", weights, "--depth", depth, "--qk-gain", qk_gain], check=True)
+        small = ["--small-activations"] if activations == "small" else []
+        subprocess.run([glmvis, "synth", weights, "--depth", depth, "--qk-gain", qk_gain, *small], check=True)
+    model = reference.load(weights, rms_norm_eps=float(rms_eps))
+    for block in model.blocks:
+        block.norm1.variance_epsilon = block.norm2.variance_epsilon = float(block_eps)
 
     limits = {"min_image_tokens": int(min_tokens), "max_image_tokens": int(max_tokens)}
     patches, grid = reference.preprocess(Path(image), **limits)
     if second != "-":
         by_frame = (-1, 3, 2, 14, 14)
         patches.view(by_frame)[:, :, 1] = reference.preprocess(Path(second), **limits)[0].view(by_frame)[:, :, 1]
-    values = reference.stages(reference.load(weights), patches, grid)
+    values = reference.stages(model, patches, grid)
     (GOLDENS / f"{name}.f32").write_bytes(b"".join(sketch(values[stage]) for stage in stages.split(",")))
     print(f"{name}: {len(values['output'])} tokens", flush=True)
 

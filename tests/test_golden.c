@@ -11,11 +11,14 @@
 // every value counts, and lengths and distances are kept to about 2%. A prime size spreads each column over all sums.
 enum { SKETCH_SIZE = 2039 };
 static const double FLOAT32_BOUND = 1.5e-5;
+// The CPU's 16 bits are BF16, which has three fewer than FP16.
+static const double BF16_FACTOR = 5;
 
 typedef struct {
     char name[64], where[8], frames[2][256], stages[256];
-    int depth;
-    double qk_gain, half_bound;
+    stand_in_options weights;
+    float rms_epsilon, block_epsilon;
+    double half_bound;
     image_options image;
 } golden_case;
 
@@ -79,25 +82,44 @@ static void check_case(golden_case *test, tower_job *job, double bound) {
     fclose(goldens);
 }
 
+static bool parse_case(golden_case *out, const char *line) {
+    char activations[8] = "";
+    *out = (golden_case){0};
+    const int fields =
+        sscanf(line, "%63s %d %lf %7s %f %f %d %d %lf %7s %255s %255s %255s", out->name, &out->weights.depth,
+               &out->weights.qk_gain, activations, &out->rms_epsilon, &out->block_epsilon, &out->image.min_tokens,
+               &out->image.max_tokens, &out->half_bound, out->where, out->frames[0], out->frames[1], out->stages);
+    out->weights.small_activations = !strcmp(activations, "small");
+    return fields == 13;
+}
+
+static double bound_of(const golden_case *test, const tower_options *options) {
+    if (options->arithmetic != PRECISION_HALF) return FLOAT32_BOUND;
+    return options->device == DEVICE_CPU ? BF16_FACTOR * test->half_bound : test->half_bound;
+}
+
 TEST_EVERYWHERE(agrees_with_transformers) {
     FILE *cases = fopen("tests/golden/cases.txt", "r");
     CHECK(cases, "run this in the repository's root");
     const model *loaded = NULL;
     tower_job *job = NULL;
     for (char line[1024]; fgets(line, sizeof line, cases);) {
-        golden_case test = {0};
+        golden_case test;
         if (line[0] == '#') continue;
-        if (sscanf(line, "%63s %d %lf %d %d %lf %7s %255s %255s %255s", test.name, &test.depth, &test.qk_gain,
-                   &test.image.min_tokens, &test.image.max_tokens, &test.half_bound, test.where, test.frames[0],
-                   test.frames[1], test.stages) != 10) {
-            test_fail(__FILE__, __LINE__, "a case does not have ten fields: %s", line);
+        if (!parse_case(&test, line)) {
+            test_fail(__FILE__, __LINE__, "a case does not have 13 fields: %s", line);
             break;
         }
         if (options->device == DEVICE_CPU && !strcmp(test.where, "gpu")) continue; // it would take minutes
-        const model *weights = test_weights(test.depth, test.qk_gain);
-        if (weights != loaded) job = test_job(test_tower(options, loaded = weights));
-        const double half_bound = test.half_bound * (options->device == DEVICE_CPU ? 5 : 1); // BF16 has 3 bits fewer
-        check_case(&test, job, options->arithmetic == PRECISION_HALF ? half_bound : FLOAT32_BOUND);
+        model *weights = test_copy(test_stand_in(&test.weights));
+        weights->rms_epsilon = test.rms_epsilon;
+        weights->block_epsilon = test.block_epsilon;
+        if (!loaded || loaded->patch.weight.data != weights->patch.weight.data ||
+            loaded->rms_epsilon != test.rms_epsilon || loaded->block_epsilon != test.block_epsilon) {
+            job = test_job(test_tower(options, weights));
+            loaded = weights;
+        }
+        check_case(&test, job, bound_of(&test, options));
     }
     fclose(cases);
     CHECK(job, "there are no cases");
