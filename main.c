@@ -19,6 +19,7 @@ static const struct {
 } commands[] = {
     {"encode", "turn images into embeddings", command_encode},
     {"info", "describe the weights and the device, or what some inputs would give", command_info},
+    {"check", "test this machine and these weights", command_check},
     {"compare", "check embeddings against goldens", command_compare},
     {"view", "draw an embedding beside its image", command_view},
     {"pull", "download the weights", command_pull},

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Encodes the sample image, with the real weights if they are here or can be had: scripts/demo.sh BUILD
+# Encodes the sample image and checks the results, with the real weights if they are here or can be had: scripts/demo.sh BUILD
 set -euo pipefail
 build=$1
 glmvis=$build/glmvis
@@ -23,3 +23,4 @@ show "$glmvis" encode "${model[@]}" "$image" -o "$build/sample.npy"
 show "$glmvis" view "${model[@]}" "$image" -o "$build/sample-map.png"
 echo
 echo "The embedding of $image is in $build/sample.npy, and a picture of it in $build/sample-map.png."
+show "$glmvis" check "${model[@]}"

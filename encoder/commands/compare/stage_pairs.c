@@ -80,6 +80,20 @@ static void judge_stage(judged_pair *pair, stage_outcome *outcome, const stored_
     for (int side = 0; side < 2 && !pair->image; side++) pair->image = json_get_name(arrays[side].record, "path");
 }
 
+// Not if a block agrees to float32's bound, or if any stage is past the looser one.
+static bool may_be_half(const stage_outcome *stages) {
+    bool has_failed = false;
+    for (const stage_outcome *next = stages; next != stages + arrlen(stages); next++) {
+        if (next->lacking) continue;
+        const bool passed = next->result.passed;
+        if (passed ? !has_failed && stage_number_named(next->name.text) >= STAGE_BLOCK
+                   : !next->result.would_pass_as_half)
+            return false;
+        has_failed |= !passed;
+    }
+    return true;
+}
+
 static void judge_runs(judged_pair *pair, const run_stages runs[2], const criteria *wanted) {
     const bool has_lone_array = runs[0].is_lone_array || runs[1].is_lone_array;
     for (int number = 0; number < MAX_STAGES; number++) {
@@ -94,6 +108,7 @@ static void judge_runs(judged_pair *pair, const run_stages runs[2], const criter
             judge_stage(pair, &outcome, arrays, wanted);
         if (!outcome.lacking || !has_lone_array) arrput(pair->stages, outcome);
     }
+    pair->result.would_pass_as_half &= may_be_half(pair->stages);
     const bool has_output[] = {runs[0].arrays[OUTPUT_STAGE].record, runs[1].arrays[OUTPUT_STAGE].record};
     if (!pair->stage.text[0]) {
         fail(&pair->result.cause, "the two have no stage in common");
