@@ -2,17 +2,17 @@
 // waits for its tasks and not for its threads, so a thread that is asleep or has lost its core holds nothing up.
 #include "kernels/cpu/pool.h"
 
-#include "base/threads.h"
-
+#include <pthread.h>
 #include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <time.h>
 
 // Steps follow each other in microseconds, and waking a thread takes dozens, so it polls for this long first.
 static const double POLL_SECONDS = 1e-3;
-enum { POLLS_A_YIELD = 256 };
+enum { POLLS_A_YIELD = 256, STACK_BYTES = 1 << 20 };
 
 typedef struct {
     alignas(8) int next;
@@ -95,6 +95,20 @@ static void *serve(void *given) {
     return NULL;
 }
 
+// With a small stack and no call of malloc, which would give it an arena of 64 MB, a worker takes few addresses.
+static bool start_workers(pool *self) {
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, STACK_BYTES);
+    for (self->started = 1; self->started < self->threads; self->started++) {
+        worker *next = &self->workers[self->started];
+        next->owner = self;
+        if (pthread_create(&next->thread, &small, serve, next) != 0) break;
+    }
+    pthread_attr_destroy(&small);
+    return self->started == self->threads;
+}
+
 pool *pool_open(int threads, failure *why) {
     pool *self = calloc(1, sizeof *self + threads * sizeof(worker));
     if (!self) {
@@ -104,14 +118,10 @@ pool *pool_open(int threads, failure *why) {
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
     self->threads = threads;
-    for (self->started = 1; self->started < threads; self->started++) {
-        worker *next = &self->workers[self->started];
-        next->owner = self;
-        if (thread_start(&next->thread, serve, next, why)) continue;
-        pool_close(self);
-        return NULL;
-    }
-    return self;
+    if (start_workers(self)) return self;
+    pool_close(self);
+    fail(why, "cannot start %d threads; raise the limit on processes (ulimit -u) or on memory (ulimit -v)", threads);
+    return NULL;
 }
 
 void pool_close(pool *self) {

@@ -2,9 +2,15 @@
 #pragma once
 #include <assert.h>
 
+// Every index of the block must become a constant, or its sums would live in memory.
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 enum { LAST_FEATURES = STRIP % BLOCK_FEATURES };
+static_assert(LINE_VECTORS % BLOCK_VECTORS == 0 || BLOCK_VECTORS == 2, "blocks fill a panel, or a pair");
 static_assert(LAST_FEATURES > 0, "a strip ends with a smaller block");
 
 // `column` counts vectors across the panels.
@@ -23,8 +29,9 @@ INLINE void multiply_block(const strip_product *product, int first_feature, int 
         _Pragma("GCC unroll 2") for (size_t word = 0; word < LANES; word++) {
             UNROLLED for (int i = 0; i < features; i++) {
                 const vector weight = splat(weights[i].lanes[word]);
-                UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] =
-                    multiply_words(weight, activations[v][word * LINE_VECTORS], sums[i][v]);
+                UNROLLED for (int v = 0; v < vectors; v++) {
+                    sums[i][v] = multiply_words(weight, activations[v][word * LINE_VECTORS], sums[i][v]);
+                }
             }
         }
         UNROLLED for (int v = 0; v < vectors; v++) activations[v] += LANES * LINE_VECTORS;
@@ -47,8 +54,8 @@ INLINE void multiply_columns(const strip_product *product, int column, int vecto
 
 TARGET static void vector_multiply(const strip_product *product) {
     const int columns = product->panels * LINE_VECTORS;
-    if (columns < BLOCK_VECTORS)
-        multiply_columns(product, 0, LINE_VECTORS);
+    if (columns == 1)
+        multiply_columns(product, 0, 1);
     else
         for (int column = 0; column < columns; column += BLOCK_VECTORS)
             multiply_columns(product, column, BLOCK_VECTORS);
