@@ -2,17 +2,17 @@
 
 #include <sys/stat.h>
 
-bool still_load(canvas *out, media_plan *plan, const media_source *source, const media_options *options, failure *why) {
+bool still_load(still *out, const media_source *source, const media_options *options, failure *why) {
     struct stat status;
     if (source->path && stat(source->path, &status) == 0 && S_ISDIR(status.st_mode))
         return fail(why, "it is a folder; name an image in it");
     media *opened = media_open(source, options, why);
     if (!opened) return false;
-    *plan = media_plan_of(opened);
-    const bool loaded = plan->kind != MEDIA_VIDEO && plan->parts == 1
-                            ? media_read(opened, out, why)
+    out->plan = media_plan_of(opened);
+    const bool loaded = out->plan.kind != MEDIA_VIDEO && out->plan.parts == 1
+                            ? media_read(opened, &out->pixels, why)
                             : fail(why, "it has frames or pages, and only one image can be taken here");
-    *plan = media_plan_of(opened);
+    if (loaded) out->part = media_part_at(opened, 0);
     media_close(opened);
     return loaded;
 }

@@ -2,5 +2,11 @@
 #pragma once
 #include "encoder/media/media.h"
 
+typedef struct {
+    canvas pixels;
+    media_plan plan;
+    media_part part;
+} still;
+
 // Refuses an input of several parts. The failure gives the cause; the caller adds the input's name.
-bool still_load(canvas *out, media_plan *plan, const media_source *source, const media_options *options, failure *why);
+bool still_load(still *out, const media_source *source, const media_options *options, failure *why);

@@ -34,6 +34,7 @@ test_the_figures_are_those_of_encode_and_compare() {
     holds '.passed and [.pictures[].name] == ["det112.png", "own.ppm"]'
     equal "$(jq -r '.weights.files[0].sha256' stdout)  -" "$(sha256sum <"$(stand_in)/model.safetensors")"
     "$GLMVIS" encode -m "$(stand_in)" "$image" --precision exact -o exact.json
+    # shellcheck disable=SC2016 # the variable is jq's
     holds --slurpfile exact exact.json \
         '.pictures[0].largest.output - ($exact[0].embedding | flatten | map(fabs) | max) | fabs < 1e-6'
 

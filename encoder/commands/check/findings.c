@@ -57,9 +57,11 @@ static bool describe_weights(findings *found, weights *source, failure *why) {
 
 static bool load(canvas *out, const sample_picture *picture, int max_tokens, failure *why) {
     media_options budget = {.image.max_tokens = max_tokens};
-    return (media_options_complete(&budget, why) &&
-            still_load(out, &(media_plan){0}, &picture->source, &budget, why)) ||
-           fail_as(why, FAILURE_INPUT, "%s: %s", picture->name, why->text);
+    still image;
+    if (!media_options_complete(&budget, why) || !still_load(&image, &picture->source, &budget, why))
+        return fail_as(why, FAILURE_INPUT, "%s: %s", picture->name, why->text);
+    *out = image.pixels;
+    return true;
 }
 
 static bool add_subject(session *self, sample_picture picture, failure *why) {

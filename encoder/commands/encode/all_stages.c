@@ -30,15 +30,16 @@ static bool check_request(request *asked, const char *path, failure *why) {
 static bool load_image(canvas *pixels, description *what, const request *asked, failure *why) {
     const char *path = asked->sources.operands[0];
     contents piped = {0};
-    media_plan plan;
+    still image;
     const bool is_piped = strcmp(path, "-") == 0;
-    const bool loaded =
-        (!is_piped || contents_read(&piped, STDIN_FILENO, 0, MAX_IMAGE_FILE_BYTES, why)) &&
-        still_load(pixels, &plan, &(media_source){is_piped ? NULL : path, piped.bytes, .size = piped.size},
-                   &asked->settings.request.media, why);
+    const bool loaded = (!is_piped || contents_read(&piped, STDIN_FILENO, 0, MAX_IMAGE_FILE_BYTES, why)) &&
+                        still_load(&image, &(media_source){is_piped ? NULL : path, piped.bytes, .size = piped.size},
+                                   &asked->settings.request.media, why);
     contents_free(&piped);
     if (!loaded) return fail(why, "%s: %s", path, why->text);
-    const image_plan sizes = {plan.width, plan.height, pixels->width, .canvas_height = pixels->height};
+    *pixels = image.pixels;
+    const image_plan sizes = {image.part.size.width, image.part.size.height, pixels->width, pixels->height,
+                              .deep = image.plan.uses_levels};
     describe_image(what, path, &sizes, &asked->settings);
     return true;
 }
