@@ -9,6 +9,7 @@
 #include "encoder/commands/serve/push.h"
 #include "encoder/commands/serve/sglang_pickle.h"
 #include "encoder/commands/serve/sglang_ranks.h"
+#include "encoder/media/signature.h"
 #include "weights/digest.h"
 
 #include <omp.h>
@@ -81,7 +82,7 @@ static bool read_item(span *out, cJSON *item, failure *why) {
     const char *hash = json_text(item, "content_hash");
     if (text && is_data_url(text)) {
         if (!data_url_decode(out, text, why)) return false;
-    } else if (!text || !base64_decode(out, text, why) || !image_format_of(out->data, out->size)) {
+    } else if (!text || !base64_decode(out, text, why) || signature_of(*out) == SIGNATURE_UNKNOWN) {
         return fail(why, "this encoder opens no path or URL; send the image in base64, as in a data URL");
     }
     return !hash || check_hash(*out, hash, why);
