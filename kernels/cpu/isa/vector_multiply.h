@@ -9,12 +9,17 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+// Checks in the innermost loop would make every sanitized test several times slower. The operands are still checked
+// where they are packed, and in the tests' emulation of AMX.
+#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
 enum { LAST_FEATURES = STRIP % BLOCK_FEATURES };
 static_assert(LINE_VECTORS % BLOCK_VECTORS == 0 || BLOCK_VECTORS == 2, "blocks fill a panel, or a pair");
 static_assert(LAST_FEATURES > 0, "a strip ends with a smaller block");
 
 // `column` counts vectors across the panels.
-INLINE void multiply_block(const strip_product *product, int first_feature, int features, int column, int vectors) {
+UNCHECKED INLINE void multiply_block(const strip_product *product, int first_feature, int features, int column,
+                                     int vectors) {
     const line *weights = product->weights.lines + first_feature;
     const vector *activations[BLOCK_VECTORS];
     vector *out[BLOCK_VECTORS], sums[BLOCK_FEATURES][BLOCK_VECTORS];
@@ -46,13 +51,13 @@ INLINE void multiply_block(const strip_product *product, int first_feature, int 
     }
 }
 
-INLINE void multiply_columns(const strip_product *product, int column, int vectors) {
+UNCHECKED INLINE void multiply_columns(const strip_product *product, int column, int vectors) {
     for (int feature = 0; feature < STRIP - LAST_FEATURES; feature += BLOCK_FEATURES)
         multiply_block(product, feature, BLOCK_FEATURES, column, vectors);
     multiply_block(product, STRIP - LAST_FEATURES, LAST_FEATURES, column, vectors);
 }
 
-TARGET static void vector_multiply(const strip_product *product) {
+UNCHECKED TARGET static void vector_multiply(const strip_product *product) {
     const int columns = product->panels * LINE_VECTORS;
     if (columns == 1)
         multiply_columns(product, 0, 1);
