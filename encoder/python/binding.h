@@ -11,6 +11,10 @@
 // Sets the exception for this kind of error, and returns NULL.
 PyObject *raise_error(glmvis_error_kind kind, const char *message);
 
+// Takes over the item, which is NULL after an error. On any error the list is dropped, and becomes NULL.
+void append(PyObject **list, PyObject *item);
+PyObject *text_or_none(const char *text);
+
 // Adds a type to the module and returns it, or NULL.
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
 // The end of every tp_dealloc.

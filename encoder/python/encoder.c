@@ -161,16 +161,11 @@ static PyObject *encoder_submit_pixels(encoder_object *self, PyObject *arguments
 }
 
 static PyObject *describe(const glmvis_info *info) {
-    Py_ssize_t count = 0;
-    while (info->notices[count]) count++;
-    PyObject *notices = PyTuple_New(count);
-    for (Py_ssize_t i = 0; notices && i < count; i++) {
-        PyObject *notice = PyUnicode_DecodeFSDefault(info->notices[i]);
-        if (!notice || PyTuple_SetItem(notices, i, notice) != 0) Py_CLEAR(notices);
-    }
-    return Py_BuildValue("{sN ss sO ss ss ss sN}", "model", PyUnicode_DecodeFSDefault(info->model), "fingerprint",
-                         info->fingerprint, "stand_in", info->stand_in ? Py_True : Py_False, "backend", info->backend,
-                         "device", info->device, "precision", info->precision, "notices", notices);
+    PyObject *notices = PyList_New(0);
+    for (const char *const *next = info->notices; notices && *next; next++) append(&notices, text_or_none(*next));
+    return Py_BuildValue("{sN ss sO ss ss ss sN}", "model", text_or_none(info->model), "fingerprint", info->fingerprint,
+                         "stand_in", info->stand_in ? Py_True : Py_False, "backend", info->backend, "device",
+                         info->device, "precision", info->precision, "notices", notices);
 }
 
 static PyObject *open_encoder(PyObject *Py_UNUSED(module), PyObject *arguments) {

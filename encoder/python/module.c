@@ -4,8 +4,7 @@
 static PyObject *make_error;
 
 PyObject *raise_error(glmvis_error_kind kind, const char *message) {
-    // A message may hold a file's name, which need not be UTF-8.
-    PyObject *error = PyObject_CallFunction(make_error, "iN", kind, PyUnicode_DecodeFSDefault(message));
+    PyObject *error = PyObject_CallFunction(make_error, "iN", kind, text_or_none(message));
     if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);
     return NULL;
@@ -21,6 +20,14 @@ void free_object(void *object) {
     PyObject_Free(object);
     Py_DECREF(type);
 }
+
+void append(PyObject **list, PyObject *item) {
+    if (!item || PyList_Append(*list, item) != 0) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+// A name or a message need not be UTF-8.
+PyObject *text_or_none(const char *text) { return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None); }
 
 static bool import_errors(void) {
     PyObject *errors = PyImport_ImportModule("glmvis._errors");

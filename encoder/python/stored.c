@@ -14,15 +14,6 @@ typedef struct {
 
 static PyTypeObject *file_type;
 
-// Appends the item and drops it. Either may be NULL after an error.
-static void append(PyObject **list, PyObject *item) {
-    if (*list && (!item || PyList_Append(*list, item) != 0)) Py_CLEAR(*list);
-    Py_XDECREF(item);
-    if (*list && PyErr_CheckSignals() != 0) Py_CLEAR(*list);
-}
-
-static PyObject *text_or_none(const char *text) { return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None); }
-
 static PyObject *shape_of(const manifest_entry *entry) {
     const cJSON *sides = cJSON_GetObjectItemCaseSensitive(entry->json, "shape");
     PyObject *shape = PyList_New(0);
@@ -45,7 +36,7 @@ static PyObject *read_entries(manifest_reader *reader, const char *path) {
     if (!header) return PyErr_NoMemory();
     PyObject *entries = PyList_New(0);
     for (manifest_entry entry; entries && manifest_reader_next(reader, &entry); manifest_entry_free(&entry))
-        append(&entries, tuple_of(&entry));
+        append(&entries, PyErr_CheckSignals() == 0 ? tuple_of(&entry) : NULL);
     PyObject *read = Py_BuildValue("ysN", header, manifest_extension(reader->header), entries);
     free(header);
     if (!read || (!reader->damaged_lines && !ferror(reader->stream))) return read;

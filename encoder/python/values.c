@@ -106,20 +106,28 @@ static PyObject *values_layout(values_object *self, PyObject *Py_UNUSED(argument
 }
 
 static PyObject *times_of(const glmvis_result *result) {
-    if (!result->times) Py_RETURN_NONE;
-    PyObject *times = PyTuple_New(result->grid_thw[0]);
-    for (int i = 0; times && i < result->grid_thw[0]; i++) {
-        PyObject *time = PyFloat_FromDouble(result->times[i]);
-        if (!time || PyTuple_SetItem(times, i, time) != 0) Py_CLEAR(times);
-    }
+    PyObject *times = PyList_New(0);
+    for (int i = 0; times && result->times && i < result->grid_thw[0]; i++)
+        append(&times, PyFloat_FromDouble(result->times[i]));
     return times;
+}
+
+static PyObject *pages_of(const glmvis_result *result) {
+    PyObject *pages = PyList_New(0);
+    for (int i = 0; pages && i < result->page_count; i++) {
+        const glmvis_page *page = &result->pages[i];
+        const int *grid = page->grid_thw;
+        append(&pages, Py_BuildValue("iii(iii)nn", page->number, page->width, page->height, grid[0], grid[1], grid[2],
+                                     (Py_ssize_t)page->first_row, (Py_ssize_t)(page->first_row + page->rows)));
+    }
+    return pages;
 }
 
 static PyObject *values_describe(values_object *self, PyObject *Py_UNUSED(arguments)) {
     const glmvis_result *result = self->shared->result;
     const int *grid = result->grid_thw;
-    return Py_BuildValue("{s(iii) si si sN si}", "grid_thw", grid[0], grid[1], grid[2], "width", result->width,
-                         "height", result->height, "times", times_of(result), "redone", result->redone);
+    return Py_BuildValue("(iii)iiNNiN", grid[0], grid[1], grid[2], result->width, result->height, times_of(result),
+                         pages_of(result), result->redone, text_or_none(result->damage));
 }
 
 bool add_values(PyObject *module) {

@@ -1,6 +1,8 @@
 """Every form of an input gives what its file would. The stage `patches` shows that without the tower."""
 
 import io
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -59,6 +61,30 @@ def test_an_array_of_frames_is_as_a_folder_of_them(encoder, tmp_path):
     assert (clip.grid_thw[0], clip.times) == (2, (0.0, 1.0))
     with pytest.raises(glmvis.InputError, match="it is a folder"):
         encoder.encode(tmp_path)
+
+
+def test_a_document_gives_each_pages_rows(encoder):
+    images = [Image.fromarray(noise(28, 28 * number, 3, seed=number)) for number in (1, 2, 3)]
+    file = io.BytesIO()
+    images[0].save(file, "TIFF", save_all=True, append_images=images[1:])
+    document = encoder.encode(file.getvalue(), pages="2-3", min_tokens=1)
+    assert [(page.number, page.width) for page in document.pages] == [(2, 56), (3, 84)]
+    for page, image in zip(document.pages, images[1:], strict=True):
+        alone = encoder.encode(image, min_tokens=1)
+        assert same(document.embedding[page.rows], alone.embedding)
+        assert (page.grid_thw, alone.pages) == (alone.grid_thw, None)
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+def test_a_clips_damage_is_told(encoder, tmp_path):
+    clip = tmp_path / "clip.ts"
+    subprocess.run(["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "testsrc2=d=8:s=112x112", clip], check=True)
+    data = bytearray(clip.read_bytes())
+    assert encoder.encode(data, stage="patches").damage is None
+    middle = len(data) // 2 // 188 * 188
+    del data[middle : middle + 188]  # one packet
+    with pytest.warns(UserWarning, match="in spite of damage"):
+        assert encoder.encode(data, stage="patches").damage
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """glmvis.Results reads all that `glmvis encode` stores, and never gives another input's values."""
 
 import pickle
-import tarfile
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -93,8 +93,7 @@ def test_what_is_no_store_is_refused(command, images):
 
 
 def test_the_first_releases_stores_open_whole(tmp_path):
-    with tarfile.open(ROOT / "tests" / "stores" / "0.1.0.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    subprocess.run(["tar", "-xzf", ROOT / "tests" / "stores" / "0.1.0.tar.gz", "-C", tmp_path], check=True)
     for name, count in {"folder": 5, "shards": 4}.items():
         stored = glmvis.Results(tmp_path / name)
         assert len(stored) == count

@@ -16,7 +16,7 @@ from glmvis._errors import (
     WeightsError,
 )
 from glmvis._inputs import Input
-from glmvis._result import Result, Tensor
+from glmvis._result import Page, Result, Tensor
 from glmvis._stored import Results
 
 __version__ = _core.version
@@ -30,6 +30,7 @@ __all__ = [
     "InputError",
     "Options",
     "OutOfMemoryError",
+    "Page",
     "RequestError",
     "Result",
     "Results",

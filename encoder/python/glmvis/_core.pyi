@@ -7,8 +7,8 @@ version: str
 class Options: ...
 
 class Values:
-    def describe(self) -> dict[str, Any]:
-        """The fields of a Result."""
+    def describe(self) -> tuple[Any, ...]:
+        """The grid, width, height, times, pages, the count of those redone, and the damage."""
     def layout(self) -> tuple[int, tuple[int, int], str, int]:
         """The address, the shape, the dtype, and the card's number or -1."""
     def lend(self, stream: int | None, /) -> object:

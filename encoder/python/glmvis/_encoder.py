@@ -36,6 +36,9 @@ class Options(TypedDict, total=False):
     levels: str | None
     fps: float | None
     max_frames: int | None
+    as_stored: bool | None
+    pages: str | int | None
+    dpi: int | None
     frames: bool | None
     """Takes a folder as the frames of one clip."""
     on_device: bool | None
@@ -52,7 +55,7 @@ class Info:
     backend: Literal["cuda", "cpu"]
     device: str
     precision: Literal["half", "exact"]
-    notices: tuple[str, ...]
+    notices: list[str]
 
 
 def as_texts(options: Mapping[str, Any]) -> Iterator[bytes]:
@@ -70,7 +73,7 @@ class Settings:
     def __init__(self, options: Mapping[str, Any]) -> None:
         rest = dict(options)
         if "in_parts" in rest:
-            raise RequestError("there is no option in_parts in Python, where a clip is one result")
+            raise RequestError("there is no option in_parts in Python, where an input gives one result")
         self.frames = bool(rest.pop("frames", False))
         self.on_device = rest["on_device"] = bool(rest.get("on_device"))
         self.parsed = _core.parse_options(*as_texts(rest))
@@ -80,7 +83,7 @@ class Job:
     """One input on its way to a Result."""
 
     def __init__(self, encoder: _core.Encoder, source: Input, settings: Settings, *, copy: bool) -> None:
-        self.name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+        self.prefix = f"{os.fsdecode(source)!r}: " if isinstance(source, str | os.PathLike) else ""
         self.on_device = settings.on_device
         self.held_bytes = 0
         self.result: Result | None = None
@@ -101,7 +104,7 @@ class Job:
 
     def fail(self, error: InputError | OutOfMemoryError) -> None:
         # A new one, since a traceback would keep this input alive.
-        self.result = Result(error=type(error)(f"{self.name!r}: {error}" if self.name is not None else str(error)))
+        self.result = Result(error=type(error)(f"{self.prefix}{error}"))
 
     def collect(self, *, wait: bool) -> Result | None:
         if self.result is None:
@@ -115,6 +118,8 @@ class Job:
     def finish(self) -> Result:
         result = self.collect(wait=True)
         assert result
+        if result.damage:
+            warnings.warn(f"{self.prefix}encoded in spite of damage: {result.damage}", stacklevel=3)
         return result
 
 

@@ -78,6 +78,17 @@ class Tensor:
         raise TypeError("a glmvis.Tensor cannot be pickled; take it with torch.from_dlpack first")
 
 
+@dataclass(frozen=True)
+class Page:
+    """One page of a document. Its values are `result.embedding[page.rows]`."""
+
+    number: int
+    width: int
+    height: int
+    grid_thw: tuple[int, int, int]
+    rows: slice
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     """One input's embedding, or the reason that it has none. It stays valid after its encoder is closed."""
@@ -90,8 +101,12 @@ class Result:
     height: int = 0
     times: tuple[float, ...] | None = None
     """Of a clip's pairs of frames, in seconds."""
+    pages: tuple[Page, ...] | None = None
+    """Of a document, whose size and grid above are its first page's."""
     redone: int = 0
     """How many images or pairs overflowed in 16 bits, and were encoded again in exact precision."""
+    damage: str | None = None
+    """What was wrong with the input, and did not stand in the way."""
     error: InputError | OutOfMemoryError | None = None
     """From `map`, what `encode` would have raised for this input."""
 
@@ -105,4 +120,7 @@ class Result:
 
 def result_of(values: _core.Values, on_device: bool) -> Result:
     is_tensor = on_device or values.layout()[2] == "bf16"
-    return Result(Tensor(values) if is_tensor else np.asarray(HostMemory(values)), **values.describe())
+    embedding = Tensor(values) if is_tensor else np.asarray(HostMemory(values))
+    grid_thw, width, height, times, listed, redone, damage = values.describe()
+    pages = tuple(Page(number, w, h, grid, slice(start, stop)) for number, w, h, grid, start, stop in listed)
+    return Result(embedding, grid_thw, width, height, tuple(times) or None, pages or None, redone, damage)
