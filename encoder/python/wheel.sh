@@ -22,7 +22,8 @@ path_of() { ldconfig -p | awk -v name="$1" '$1 == name && /64/ && !found++ {prin
 
 # From a library's name in the wheel, with or without auditwheel's hash, to the Debian package that has it.
 package_of() {
-    dpkg-query -S "*/$(sed -E 's/-[0-9a-f]{8}\././' <<<"$1")" 2>/dev/null | awk -F '[:,]' '!found++ {print $1}'
+    dpkg-query -S "*/$(cc -dumpmachine)/$(sed -E 's/-[0-9a-f]{8}\././' <<<"$1")" 2>/dev/null |
+        awk -F '[:,]' '!found++ {print $1}'
 }
 
 # unpack WHEEL: replaces it by its files in $tree.
