@@ -19,7 +19,7 @@ endif
 
 PACKAGES = libcjson libjpeg zlib libxxhash stb sqlite3
 # These are loaded on first use, and the build goes without any that is missing.
-OPTIONAL_PACKAGES = libwebp libtiff-4 libheif libarchive libpng libjxl libopenjp2
+OPTIONAL_PACKAGES = libwebp libtiff-4 libheif libarchive libpng libjxl libopenjp2 libmicrohttpd libzmq
 WARNINGS ?= -Wall -Wextra
 # No contraction: the resize and the stand-in weights must give the same bytes on every machine.
 # Nothing reads the float exception flags, and keeping them would stop loops with comparisons from vectorising.

@@ -18,6 +18,7 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"encode", "turn images into embeddings", command_encode},
+    {"serve", "answer requests for embeddings over HTTP", command_serve},
     {"info", "describe the weights and the device, or what some inputs would give", command_info},
     {"check", "test this machine and these weights", command_check},
     {"compare", "check embeddings against goldens", command_compare},

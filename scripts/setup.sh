@@ -7,6 +7,7 @@ packages=(
     gcc libc6-dev make curl ca-certificates
     libcjson-dev libxxhash-dev libsqlite3-dev zlib1g-dev libcurl4-openssl-dev libssl-dev
     libjpeg-dev libpng-dev libgif-dev libopenjp2-7-dev libstb-dev libwebp-dev libtiff-dev libheif-dev libarchive-dev
+    libmicrohttpd-dev libzmq3-dev
 )
 # Later releases of libheif keep their HEIC and AVIF codecs in packages of their own.
 heif_plugins=(libheif-plugin-libde265 libheif-plugin-dav1d)

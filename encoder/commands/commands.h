@@ -15,6 +15,7 @@ int command_compare(int argc, char **argv);
 int command_encode(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_pull(int argc, char **argv);
+int command_serve(int argc, char **argv);
 int command_synth(int argc, char **argv);
 int command_view(int argc, char **argv);
 
