@@ -3,6 +3,8 @@
 #include "tests/check.h"
 
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { MEGABYTE = 1 << 20 };
 
@@ -16,10 +18,9 @@ static bool pin(int device, void *start, size_t bytes) {
 
 static void unpin(int device, void *start) { pinned_chunks -= device == 3 && start; }
 
-static pinned_pool *open_pool(size_t limit) {
-    static const device_memory mock = {.pin = pin, .unpin = unpin};
-    return pinned_pool_open(&mock, 3, limit, false);
-}
+static const device_memory mock = {.pin = pin, .unpin = unpin};
+
+static pinned_pool *open_pool(size_t limit) { return pinned_pool_open(&mock, 3, limit, false); }
 
 TEST(loans_never_overlap_and_all_comes_back) {
     enum { LOANS = 200 };
@@ -60,4 +61,29 @@ TEST(a_loan_outlives_the_pool_and_the_limit_holds) {
     memset(kept, 1, 4 * MEGABYTE);
     pinned_pool_give_back(pool, kept, 4 * MEGABYTE);
     CHECK(pinned_chunks == 0, "the last chunk is left");
+}
+
+TEST(a_guests_view_is_not_pinned_and_a_child_has_its_own) {
+    pinned_pool *pool = pinned_pool_open(&mock, 3, 2 * MEGABYTE, true);
+    char *loan = pinned_pool_take(pool, 1000), *view = pinned_pool_view(pool, loan);
+    memset(loan, 1, 1000);
+    CHECK(view != loan && view[0] == 1 && view[999] == 1, "the view is not a second mapping");
+
+    int reused[2], status = -1;
+    CHECK(pipe(reused) == 0, "no pipe");
+    const pid_t child = fork();
+    if (child == 0) {
+        const bool kept = read(reused[0], &status, 1) == 1 && view[0] == 1 && view[999] == 1;
+        view[0] = 3;
+        _exit(!kept);
+    }
+    pinned_pool_give_back(pool, view, 1000);
+    CHECK(pinned_pool_take(pool, 1000) == loan, "the view did not give the loan back");
+    memset(loan, 2, 1000);
+    CHECK(write(reused[1], "", 1) == 1 && waitpid(child, &status, 0) == child && status == 0, "the child's changed");
+    CHECK(view[0] == 2, "the child changed the parent's");
+    close(reused[0]);
+    close(reused[1]);
+    pinned_pool_give_back(pool, loan, 1000);
+    pinned_pool_close(pool);
 }

@@ -162,9 +162,12 @@ glmvis_result *glmvis_collect(glmvis_request *request, double seconds, glmvis_er
     if (!taken) return NULL;
 
     failure why;
-    if (!goes_by_host(request) || finish_on_host(taken, request, &store, &why)) return &taken->result;
-    outcome_free(taken);
-    return give_error(error, &why);
+    if (goes_by_host(request) && !finish_on_host(taken, request, &store, &why)) {
+        outcome_free(taken);
+        return give_error(error, &why);
+    }
+    if (taken->held_in.pool) taken->result.values = pinned_pool_view(taken->held_in.pool, taken->result.values);
+    return &taken->result;
 }
 
 void glmvis_cancel(glmvis_request *request) {
