@@ -21,6 +21,17 @@ bool fail_to_write(failure *why, const char *name) {
     return false;
 }
 
+// The kernel's own flusher starts late and is one thread, which a later flush would have to wait for. Standard output
+// is never flushed.
+static void start_writing_back(int descriptor, size_t size, long offset) {
+    enum { LEAST_BYTES = 1 << 18 };
+    if (size < LEAST_BYTES || descriptor == STDOUT_FILENO) return;
+    if (offset == AT_POSITION)
+        sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+    else
+        sync_file_range(descriptor, offset, (long)size, SYNC_FILE_RANGE_WRITE);
+}
+
 bool write_all(int descriptor, const void *bytes, size_t size, long offset, const char *name, failure *why) {
     for (size_t done = 0; done < size;) {
         const char *rest = (const char *)bytes + done;
@@ -32,6 +43,7 @@ bool write_all(int descriptor, const void *bytes, size_t size, long offset, cons
             return fail_to_write(why, name);
         if (count > 0) done += count;
     }
+    start_writing_back(descriptor, size, offset);
     return true;
 }
 
