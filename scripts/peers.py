@@ -1,7 +1,7 @@
 """The tower as an expert would run it in PyTorch, and timing on a GPU.
 
 The tuned peer uses torch.compile, one product for gate and up, and the convolutions as products, all replayed as one
-CUDA graph for each shape. Its attention is cuDNN's, FlashAttention-2, or FlashAttention-3 from the package fa3-fwd.
+CUDA graph for each shape. Its attention is cuDNN's, or FlashAttention-3 from the package fa3-fwd.
 """
 
 import statistics
@@ -78,12 +78,7 @@ def flash3(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 flash3.register_fake(lambda q, _k, _v: q.new_empty(q.shape))
 
-# Each with the back end that PyTorch's own attention is held to.
-ATTENTIONS: dict[str, tuple[Attention, SDPBackend]] = {
-    "cuDNN": (sdpa, SDPBackend.CUDNN_ATTENTION),
-    "FlashAttention-2": (sdpa, SDPBackend.FLASH_ATTENTION),
-    "FlashAttention-3": (flash3, SDPBackend.CUDNN_ATTENTION),
-}
+ATTENTIONS: dict[str, Attention] = {"cuDNN": sdpa, "FlashAttention-3": flash3}
 
 
 def block(x: Tensor, pending: Tensor, cos: Tensor, sin: Tensor, w: Weights, attend: Attention) -> tuple[Tensor, Tensor]:
@@ -135,10 +130,9 @@ class Tuned:
 
     def capture(self, patches: Tensor, grid: Tensor, attention: str) -> Callable[[], Tensor]:
         """A function that replays the compiled forward pass as a graph."""
-        attend, backend = ATTENTIONS[attention]
-        forward = self.prepare(patches, grid, attend, compiled=True)
+        forward = self.prepare(patches, grid, ATTENTIONS[attention], compiled=True)
         graph = torch.cuda.CUDAGraph()
-        with sdpa_kernel(backend):
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
             forward()
             with torch.cuda.graph(graph):
                 out = forward()
