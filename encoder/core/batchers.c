@@ -16,6 +16,7 @@ typedef struct {
     int count, tokens;
     stage stop;
     bool urgent;
+    batch_interest interest;
 } batch;
 
 // Looks at the parts at the front. Returns whether they should go now: either no more can join them, or the device
@@ -45,7 +46,13 @@ static bool take(batch *next) {
     while (!self->broken && !gather(next)) pthread_cond_wait(&self->may_batch, &self->lock);
     const bool taken = !self->broken;
     if (taken) {
-        for (int i = 0; i < next->count; i++) TAILQ_REMOVE(&self->ready, next->parts[i], link);
+        for (int i = 0; i < next->count; i++) {
+            TAILQ_REMOVE(&self->ready, next->parts[i], link);
+            TAILQ_INSERT_TAIL(&self->running, next->parts[i], link);
+            next->parts[i]->interest = &next->interest;
+        }
+        next->interest.wanted_parts = next->count;
+        next->interest.abandoned = false;
         self->unbatched_tokens -= next->tokens;
         next->urgent = self->parts == next->count && self->busy_decoders == 0;
         next->job = self->idle_job_count ? self->idle_jobs[--self->idle_job_count] : NULL;
@@ -60,7 +67,9 @@ static bool take(batch *next) {
 static bool encode(batch *work, const canvas *canvases, embedding *results, int count, failure *why) {
     if (!work->job) work->job = tower_job_open(work->device, why);
     if (!work->job) return false;
-    const tower_batch images = {canvases, results, count, work->stop, work->urgent, &work->encoder->closing};
+    // A card has the whole batch queued at once, so only the CPU gains by giving one up.
+    const atomic_bool *abandoned = work->encoder->store.memory ? NULL : &work->interest.abandoned;
+    const tower_batch images = {canvases, results, count, work->stop, work->urgent, abandoned};
     if (tower_encode(work->job, &images, why)) return true;
     // Its buffers may have grown to take all the memory.
     tower_job_close(work->job);
@@ -91,7 +100,7 @@ static bool device_still_works(batch *work) {
 // After its batch has failed. If a part fails alone while the device still works, the fault is its request's.
 static bool encode_alone(batch *work, part *single, failure *why) {
     if (encode_parts(work, &single, 1, why)) return true;
-    if (!device_still_works(work)) return fail_as(why, FAILURE_DEVICE, "%s", why->text);
+    if (!device_still_works(work) && !work->interest.abandoned) return fail_as(why, FAILURE_DEVICE, "%s", why->text);
     if (why->kind != FAILURE_MEMORY) why->kind = FAILURE_INPUT;
     pthread_mutex_lock(&work->encoder->lock);
     request_fail(single->request, why);
@@ -102,7 +111,7 @@ static bool encode_alone(batch *work, part *single, failure *why) {
 // Fails only if the encoder cannot go on.
 static bool compute(batch *work, failure *why) {
     if (!encode_parts(work, work->parts, work->count, why))
-        for (int i = 0; i < work->count; i++)
+        for (int i = 0; i < work->count && !work->interest.abandoned; i++)
             if (!encode_alone(work, work->parts[i], why)) return false;
     return weights_are_intact(engine_weights(work->encoder->engine), why) || failure_classify(why, FAILURE_WEIGHTS);
 }
@@ -118,6 +127,7 @@ static void deliver(batch *work, const failure *broken_by) {
     if (broken_by) encoder_break(self, broken_by);
     for (int i = 0; i < work->count; i++) {
         const glmvis_request *request = work->parts[i]->request;
+        TAILQ_REMOVE(&self->running, work->parts[i], link);
         part_end(work->parts[i], request->failed ? &request->why : NULL);
     }
     if (work->job) self->idle_jobs[self->idle_job_count++] = work->job;

@@ -51,6 +51,19 @@ static void free_part(part *self) {
     free(self);
 }
 
+static void withdraw_parts(const glmvis_request *request) {
+    glmvis_encoder *self = request->encoder;
+    for (part *next = TAILQ_FIRST(&self->running); next; next = TAILQ_NEXT(next, link))
+        if (next->request == request && --next->interest->wanted_parts == 0) next->interest->abandoned = true;
+    for (part *next = TAILQ_FIRST(&self->ready), *after; next; next = after) {
+        after = TAILQ_NEXT(next, link);
+        if (next->request != request) continue;
+        TAILQ_REMOVE(&self->ready, next, link);
+        self->unbatched_tokens -= next->tokens;
+        free_part(next);
+    }
+}
+
 void request_fail(glmvis_request *request, const failure *why) {
     glmvis_encoder *self = request->encoder;
     if (request->failed) return;
@@ -59,13 +72,7 @@ void request_fail(glmvis_request *request, const failure *why) {
     self->result_bytes -= request->owed_bytes;
     request->owed_bytes = 0;
     if (request->list != &self->active) request_move(request, NULL);
-    for (part *next = request->references > 1 ? TAILQ_FIRST(&self->ready) : NULL, *after; next; next = after) {
-        after = TAILQ_NEXT(next, link);
-        if (next->request != request) continue;
-        TAILQ_REMOVE(&self->ready, next, link);
-        self->unbatched_tokens -= next->tokens;
-        free_part(next);
-    }
+    if (request->references > 1) withdraw_parts(request);
     pthread_cond_broadcast(&request->changed);
     pthread_cond_signal(&self->may_decode);
 }

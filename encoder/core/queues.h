@@ -52,6 +52,12 @@ struct glmvis_request {
     bool all_collected;
 };
 
+// A batch under way is given up once all of its parts' requests have failed.
+typedef struct {
+    int wanted_parts;
+    atomic_bool abandoned;
+} batch_interest;
+
 typedef struct part {
     TAILQ_ENTRY(part) link;
     glmvis_request *request;
@@ -61,25 +67,26 @@ typedef struct part {
     int tokens;
     size_t granted_bytes; // of decoding's budget
     embedding values;
+    batch_interest *interest; // while it is in `running`
 } part;
 
 struct glmvis_encoder {
     engine *engine; // NULL if it serves only the patches stage
     pid_t process;
     glmvis_info info;
-    atomic_bool closing;
 
     pthread_mutex_t allocating; // held while a result is given its memory
 
     pthread_mutex_t lock;
     pthread_cond_t may_decode, may_batch;
     int references; // the caller's, and one for each request
-    bool broken;    // by the device or the weights, or by closing; every request then fails
+    bool closing;
+    bool broken; // by the device or the weights, or by closing; every request then fails
     failure why;
     bool knows_device;
     value_store store; // which does not change once it does
     request_list every, queued, awaited, active;
-    TAILQ_HEAD(, part) ready;
+    TAILQ_HEAD(, part) ready, running;
 
     pthread_t decoders[MAX_DECODERS], batchers[BATCHERS];
     int decoder_limit, decoder_count, busy_decoders, batcher_count;

@@ -42,6 +42,7 @@ glmvis_encoder *scheduler_start(engine *started, int threads, failure *why) {
         .awaited = TAILQ_HEAD_INITIALIZER(self->awaited),
         .active = TAILQ_HEAD_INITIALIZER(self->active),
         .ready = TAILQ_HEAD_INITIALIZER(self->ready),
+        .running = TAILQ_HEAD_INITIALIZER(self->running),
         .decoder_limit = MIN(threads, MAX_DECODERS),
         .batch_tokens = FIRST_BATCH_TOKENS,
     };
