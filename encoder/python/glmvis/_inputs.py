@@ -83,7 +83,9 @@ def of_array(source: Any, copy: bool) -> Pixels:
 
 
 def upright(image: Any) -> Any:
-    image.load()  # a TIFF is turned here, and loses its tag
+    image.load()
+    if image.format == "TIFF":  # loading has turned it, though Pillow before 10.1 leaves the tag
+        return image
     transpose = None
     with contextlib.suppress(Exception):  # unreadable metadata means upright, as in a file
         transpose = TRANSPOSES.get(image.getexif().get(ORIENTATION_TAG))
