@@ -83,7 +83,8 @@ static void describe_input(forecast *self, input *item) {
     failure why;
     if (!input_describe(&what, item, settings, &why)) {
         reword_for_command_line(&why);
-        say("%s: %s", item->path, why.text);
+        reword_for_command_line(&why);
+        say("%s: %s", input_shown_path(item), why.text);
         self->failed++;
         return;
     }
@@ -97,9 +98,9 @@ static void describe_input(forecast *self, input *item) {
 static int describe_inputs(inputs *sources, const request *asked, bool json) {
     forecast all = {.asked = asked, .json = json};
     for (input item; inputs_next(sources, &item);) {
-        if (item.kind == INPUT_ARCHIVE) {
-            archive_members members = {.archive = item};
-            for (input member; inputs_next_member(sources, &members, &member); input_free(&member))
+        if (inputs_has_members(sources, &item)) {
+            members open = {.whole = item};
+            for (input member; inputs_next_member(sources, &open, &member); input_free(&member))
                 describe_input(&all, &member);
         } else {
             describe_input(&all, &item);
@@ -130,7 +131,7 @@ int command_info(int argc, char **argv) {
         .operands = "[INPUT...]",
         .most = ANY_NUMBER,
         .description = "Describes the set-up. With inputs, says from their headers what `encode` would give with the\n"
-                       "same options; that needs no weights.\n",
+                       "same options; that needs no weights, and writes nothing.\n",
         .options = options,
     };
     failure why;
@@ -142,6 +143,8 @@ int command_info(int argc, char **argv) {
     inputs sources;
     const int status =
         inputs_open(&sources, &asked.sources, &why) ? describe_inputs(&sources, &asked, json) : cannot_run(&why);
+    fflush(stdout);
+    passed_over_report(&sources.passed_over, asked.quiet);
     inputs_close(&sources);
     return status;
 }

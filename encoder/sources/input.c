@@ -3,23 +3,21 @@
 #include "base/allocate.h"
 #include "base/files.h"
 #include "base/paths.h"
+#include "encoder/sources/pipe.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
-
-// Long enough for a writer that a shell starts beside glmvis.
-enum { PIPE_WAIT_MS = 2000 };
 
 void input_free(input *self) {
     free(self->path);
     free(self->name);
     free(self->error);
     free(self->archive);
+    free(self->pages.places);
     contents_free(&self->file);
     *self = (input){0};
 }
@@ -38,7 +36,11 @@ input input_of_image(const char *path) {
     struct stat status;
     const bool is_stream =
         !strcmp(path, "-") || (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
-    return (input){.kind = is_stream ? INPUT_STREAM : INPUT_IMAGE, .path = copy_text(path)};
+    return (input){.kind = is_stream ? INPUT_STREAM : INPUT_IMAGE, .path = copy_text(path), .is_piped = is_stream};
+}
+
+input input_of_failure(const char *path, const char *error) {
+    return (input){.path = copy_text(path), .error = copy_text(error)};
 }
 
 static char *output_name(const input *archive, const char *member) {
@@ -60,6 +62,8 @@ input input_of_member(const input *archive, const char *member, membership withi
                    .within = within,
                    .position = archive->position + 1 + within.index,
                    .request = archive->request,
+                   .is_piped = archive->is_piped,
+                   .is_assigned = true,
                    // The archive's time, since tools that make reproducible archives give all members the same one.
                    .seen.modified_ns = archive->seen.modified_ns};
 }
@@ -67,6 +71,8 @@ input input_of_member(const input *archive, const char *member, membership withi
 const char *input_member_name(const input *self) {
     return self->archive ? self->path + strlen(self->archive) + 1 : NULL;
 }
+
+const char *input_shown_path(const input *self) { return strcmp(self->path, "-") ? self->path : "standard input"; }
 
 char *input_source(const input *self) { return absolute_path(self->archive ? self->archive : self->path); }
 
@@ -96,26 +102,19 @@ static bool stamp_frames(stamp *now, const char *path) {
 }
 
 bool input_stamp(input *self) {
-    if (self->kind == INPUT_MEMBER) return true;
+    if (self->is_piped || self->kind == INPUT_MEMBER) return !self->is_piped;
     struct stat status;
-    if (self->kind == INPUT_STREAM || stat(self->path, &status)) return false;
+    if (stat(self->kind == INPUT_PAGE ? self->archive : self->path, &status)) return false;
     self->seen = stamp_of(&status);
     if (S_ISDIR(status.st_mode)) return self->kind == INPUT_VIDEO && stamp_frames(&self->seen, self->path);
     return S_ISREG(status.st_mode);
 }
 
-static bool read_stream(input *self, int descriptor, failure *why) {
-    if (!contents_read(&self->file, descriptor, 0, MAX_IMAGE_FILE_BYTES, why)) return false;
-    self->seen = (stamp){.size = (int64_t)self->file.size};
-    self->checksum = XXH3_64bits(self->file.bytes, self->file.size); // there is no second chance
-    return true;
-}
-
-// Without a writer, a pipe reads as empty.
-static bool read_pipe(input *self, int descriptor, bool patient, failure *why) {
-    poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, patient ? -1 : PIPE_WAIT_MS);
-    fcntl(descriptor, F_SETFL, 0);
-    return read_stream(self, descriptor, why) && (self->file.size || fail(why, "it is a pipe that nothing writes to"));
+const char *input_prepare(const input *self, media_options *options) {
+    options->only_images = !self->is_video && self->kind != INPUT_DOCUMENT;
+    options->document.place = self->page;
+    if (self->kind == INPUT_PAGE) return self->page.directory ? NULL : self->archive;
+    return self->kind == INPUT_VIDEO || self->kind == INPUT_DOCUMENT ? self->path : NULL;
 }
 
 static bool read_file(input *self, int descriptor, size_t map_from, failure *why) {
@@ -132,40 +131,59 @@ static bool read_file(input *self, int descriptor, size_t map_from, failure *why
 static bool read_or_map(input *self, size_t map_from, bool patient, failure *why) {
     if (self->error) return fail(why, "%s", self->error);
     if (self->file.bytes) return true;
-    const bool is_stream = self->kind == INPUT_STREAM;
-    if (is_stream && !strcmp(self->path, "-")) return read_stream(self, STDIN_FILENO, why);
+    if (self->is_piped) {
+        pipe_read(self, &(page_ranges){0}, patient);
+        return !self->error || fail(why, "%s", self->error);
+    }
+    if (self->kind == INPUT_PAGE) return contents_map(&self->file, self->archive, why);
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
     const int descriptor = open(self->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0) return fail(why, "%m");
-    const bool read =
-        is_stream ? read_pipe(self, descriptor, patient, why) : read_file(self, descriptor, map_from, why);
+    const bool read = read_file(self, descriptor, map_from, why);
     close(descriptor);
     return read;
 }
 
 bool input_read(input *self, bool patient, failure *why) { return read_or_map(self, LARGE_FILE_BYTES, patient, why); }
 
+bool input_is_intact(input *self, failure *why) {
+    if (self->kind != INPUT_PAGE) return contents_are_intact(&self->file, why);
+    const bool is_same = input_stamp(self) && !memcmp(&self->seen, &self->listed, sizeof self->seen);
+    return is_same ? contents_are_intact(&self->file, why)
+                   : fail(why, "its document changed during the run; run again once it is whole");
+}
+
+// For each page to hash its whole document would take too long.
 uint64_t input_checksum(input *self) {
-    if (self->checksum || self->kind == INPUT_VIDEO) return self->checksum;
+    if (self->checksum || self->kind == INPUT_VIDEO || self->kind == INPUT_PAGE) return self->checksum;
     const bool was_read = self->file.bytes;
     if (input_read(self, false, &(failure){0})) self->checksum = XXH3_64bits(self->file.bytes, self->file.size);
     if (!was_read) contents_free(&self->file);
     return self->checksum;
 }
 
-static bool describe_clip(description *what, const input *self, const encode_settings *settings, failure *why) {
-    media *clip = media_open(&(media_source){.path = self->path}, &settings->request.media, why);
-    if (clip) describe_media(what, self->path, clip, settings);
-    media_close(clip);
-    return clip;
+static bool inspect(description *what, media_plan *plan, input *self, const encode_settings *settings, failure *why) {
+    if (self->error) return fail(why, "%s", self->error);
+    media_options options = settings->request.media;
+    const char *path = input_prepare(self, &options);
+    if (!path && !read_or_map(self, 1, false, why)) return false;
+    media *source = media_open(&(media_source){path, self->file.bytes, .size = self->file.size}, &options, why);
+    if (source) {
+        describe_media(what, self->path, source, settings);
+        *plan = media_plan_of(source);
+    }
+    media_close(source);
+    return contents_are_intact(&self->file, why) && source;
 }
 
 bool input_describe(description *what, input *self, const encode_settings *settings, failure *why) {
-    if (self->kind == INPUT_VIDEO && !self->error) return describe_clip(what, self, settings, why);
-    if (!read_or_map(self, 1, false, why)) return false;
-    image_plan plan;
-    const bool known = image_inspect(&plan, self->file.bytes, self->file.size, &settings->request.media.image, why);
-    if (!contents_are_intact(&self->file, why) || !known) return false;
-    describe_image(what, self->path, &plan, settings);
-    return true;
+    return inspect(what, &(media_plan){0}, self, settings, why);
+}
+
+bool input_is_revised(input *self, const encode_settings *settings) {
+    const bool was_read = self->file.bytes;
+    media_plan plan = {0};
+    const bool is_readable = inspect(&(description){0}, &plan, self, settings, &(failure){0});
+    if (!was_read) contents_free(&self->file);
+    return !is_readable || plan.is_revised;
 }

@@ -7,9 +7,11 @@
 // The entry's text is the path, the name and the error, run together.
 typedef struct {
     uint64_t position;
-    int path_length, name_length, occurrence;
+    page_place page;
+    stamp listed;
+    int path_length, name_length, archive_length, occurrence; // a page's path starts with its document's
     uint8_t kind;
-    bool admitted, replaces;
+    bool admitted, replaces, is_video, is_piped, is_assigned;
 } stored_input;
 
 void input_list_free(input_list *self) {
@@ -20,8 +22,19 @@ void input_list_free(input_list *self) {
 void input_list_add(input_list *self, const input *item) {
     if (!self->entries) self->entries = map_open(sizeof(stored_input), MAP_MEMORY_BYTES);
     const char *name = item->name ? item->name : "";
-    const stored_input record = {item->position, (int)strlen(item->path), (int)strlen(name), item->occurrence,
-                                 item->kind,     item->admitted,          item->replaces};
+    const stored_input record = {.position = item->position,
+                                 .page = item->page,
+                                 .listed = item->listed,
+                                 .path_length = (int)strlen(item->path),
+                                 .name_length = (int)strlen(name),
+                                 .archive_length = item->archive ? (int)strlen(item->archive) : 0,
+                                 .occurrence = item->occurrence,
+                                 .kind = item->kind,
+                                 .admitted = item->admitted,
+                                 .replaces = item->replaces,
+                                 .is_video = item->is_video,
+                                 .is_piped = item->is_piped,
+                                 .is_assigned = item->is_assigned};
     char *text = JOIN_TEXTS(item->path, name, item->error ? item->error : "");
     map_put(self->entries, key_of(item->position).text, &record, text);
     free(text);
@@ -42,7 +55,13 @@ bool input_list_next(const input_list *self, input *out) {
                    .path = allocated(strndup(path, record.path_length)),
                    .name = record.name_length ? allocated(strndup(name, record.name_length)) : NULL,
                    .error = copy_text(*error ? error : NULL),
+                   .archive = record.archive_length ? allocated(strndup(path, record.archive_length)) : NULL,
                    .position = record.position,
+                   .page = record.page,
+                   .is_video = record.is_video,
+                   .is_piped = record.is_piped,
+                   .is_assigned = record.is_assigned,
+                   .listed = record.listed,
                    .admitted = record.admitted,
                    .replaces = record.replaces,
                    .occurrence = record.occurrence};

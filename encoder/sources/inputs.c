@@ -5,6 +5,8 @@
 #include "base/messages.h"
 #include "base/paths.h"
 #include "base/walk.h"
+#include "encoder/sources/pages.h"
+#include "encoder/sources/pipe.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,39 +15,123 @@
 // The members of an archive take the positions between its own and the next.
 #define POSITION_STEP ((uint64_t)1 << 32)
 
-// Numbers the input and returns whether it is this shard's. Archives, and what has no name, concern every shard.
+bool inputs_has_members(const inputs *self, const input *item) {
+    return item->kind == INPUT_ARCHIVE ||
+           (item->kind == INPUT_DOCUMENT && !(item->request && self->keeps_documents_whole));
+}
+
+// Numbers the input and returns whether it is this shard's. What has members, or no name, concerns every shard.
 static bool belongs(inputs *self, input *item) {
-    const bool is_one_image = item->name && item->kind != INPUT_ARCHIVE;
-    self->found += is_one_image && !item->error;
+    item->is_assigned = item->name && !inputs_has_members(self, item);
+    self->found += item->is_assigned && !item->error;
     self->incomplete |= item->error != NULL;
-    if (is_one_image && !shard_includes(self->options->share, item->name)) return false;
+    if (item->is_assigned && !shard_includes(self->options->share, item->name)) return false;
     self->position += POSITION_STEP;
     item->position = self->position;
     return true;
 }
 
-static void list(inputs *self, input item) {
-    self->open_ended |= item.kind == INPUT_ARCHIVE;
-    if (belongs(self, &item)) input_list_add(&self->listed, &item);
-    input_free(&item);
+// Examining
+
+static void examine_page(input *item, size_t document_length, int number) {
+    input document = {.path = allocated(strndup(item->path, document_length)), .request = item->request};
+    document.name = contained_name(document.path);
+    input_take_kind(&document, kind_by_reading(document.path), &(page_ranges){1, {{number, number}}});
+    if (document.kind == INPUT_DOCUMENT) {
+        input_free(item);
+        *item = input_of_page(&document, 0);
+    } else {
+        input_fail(item, document.error ? document.error : NO_DOCUMENT);
+    }
+    input_free(&document);
 }
 
-static input failed_input(const char *path, const char *error) {
-    return (input){.path = copy_text(path), .error = copy_text(error)};
+static void become_archive(const inputs *self, input *item) {
+    item->kind = INPUT_ARCHIVE;
+    if (self->options->full_names) return;
+    free(item->name);
+    item->name = NULL;
 }
 
-static input named_file(const inputs *self, const char *path) {
-    input item = {.kind = video_has_extension(path) ? INPUT_VIDEO : INPUT_IMAGE, .path = copy_text(path)};
-    if (tar_has_extension(path)) item.kind = INPUT_ARCHIVE;
-    if (item.kind != INPUT_ARCHIVE || self->options->full_names) item.name = contained_name(path);
-    if (item.name && !*item.name) input_disown(&item, NOT_A_FILE);
+// Finds out what a file is: by its name if that is an archive's or a video's, and otherwise by its content.
+static void examine(const inputs *self, input *item, origin from) {
+    if (item->error || from == ORIGIN_SETTLED) return;
+    int page;
+    const size_t document_length = page_path_split(item->path, &page);
+    if (document_length) return examine_page(item, document_length, page);
+    file_kind kind = kind_by_name(item->path);
+    if (kind != FILE_ARCHIVE && kind != FILE_VIDEO) kind = kind_by_reading(item->path);
+    if (kind == FILE_ARCHIVE && from == ORIGIN_NAMED)
+        become_archive(self, item);
+    else
+        input_take_kind(item, kind, self->options->pages);
+}
+
+static void read_piped(const inputs *self, input *item, bool patient) {
+    pipe_read(item, self->options->pages, patient);
+    if (item->kind == INPUT_ARCHIVE) become_archive(self, item);
+}
+
+// Listing
+
+static void add(inputs *self, input *item) {
+    self->open_ended |= inputs_has_members(self, item);
+    self->has_several |= inputs_has_members(self, item);
+    if (belongs(self, item)) input_list_add(&self->listed, item);
+}
+
+static void add_pages(inputs *self, input *document) {
+    self->has_several = true;
+    for (size_t i = 0; i < document->pages.count; i++) {
+        input page = input_of_page(document, i);
+        add(self, &page);
+        input_free(&page);
+    }
+}
+
+static void list_examined(inputs *self) {
+    int unsettled = 0;
+    for (int i = 0; i < self->unlisted_count; i++) unsettled += self->unlisted[i].origin != ORIGIN_SETTLED;
+#pragma omp parallel for schedule(dynamic) if (unsettled > 1)
+    for (int i = 0; i < self->unlisted_count; i++) examine(self, &self->unlisted[i].item, self->unlisted[i].origin);
+    for (int i = 0; i < self->unlisted_count; i++) {
+        input *item = &self->unlisted[i].item;
+        if (item->kind == INPUT_DOCUMENT)
+            add_pages(self, item);
+        else if (input_lacks_pages(item) && self->unlisted[i].origin == ORIGIN_FOUND)
+            passed_over_add(&self->passed_over, FILE_WITHOUT_PAGES, item->path);
+        else
+            add(self, item);
+        input_free(item);
+    }
+    self->unlisted_count = 0;
+}
+
+static void list(inputs *self, input item, origin from) {
+    self->unlisted[self->unlisted_count].item = item;
+    self->unlisted[self->unlisted_count++].origin = from;
+    if (self->unlisted_count == EXAMINED_TOGETHER) list_examined(self);
+}
+
+static void list_failure(inputs *self, const char *path, const char *error) {
+    list(self, input_of_failure(path, error), ORIGIN_SETTLED);
+}
+
+// Among the many files of a folder or a list, an image's extension is believed until the image is read.
+static void list_one_of_many(inputs *self, input item, origin from) {
+    list(self, item, kind_by_name(item.path) == FILE_IMAGE ? ORIGIN_SETTLED : from);
+}
+
+static input named_file(const char *path) {
+    input item = {.path = copy_text(path), .name = contained_name(path)};
+    if (!*item.name) input_disown(&item, NOT_A_FILE);
     return item;
 }
 
-// For an operand that is not there. It keeps its name if that looks like an image's or a video's.
-static input missing_file(const char *path) {
-    input item = failed_input(path, strerror(errno));
-    if (image_has_extension(path) || video_has_extension(path)) item.name = contained_name(path);
+// For an operand that is not there. It keeps its name if that looks like an image's, a document's or a video's.
+static input missing_file(const char *path, int cause) {
+    input item = input_of_failure(path, strerror(cause));
+    if (kind_is_taken(kind_by_name(path), (taken_kinds){true, true})) item.name = contained_name(path);
     return item;
 }
 
@@ -55,14 +141,20 @@ typedef struct {
 } folder_listing;
 
 static bool is_taken_from_folders(const inputs *self, const char *path) {
-    return image_has_extension(path) || (self->options->videos && video_has_extension(path));
+    return kind_is_taken(kind_by_name(path), self->options->taken);
 }
 
 static void list_found_file(inputs *self, const char *path, const char *name, const char *error) {
-    list(self, (input){.kind = video_has_extension(path) ? INPUT_VIDEO : INPUT_IMAGE,
-                       .path = copy_text(path),
-                       .name = self->options->full_names ? contained_name(path) : copy_text(name),
-                       .error = copy_text(error)});
+    const input item = {.path = copy_text(path),
+                        .name = self->options->full_names ? contained_name(path) : copy_text(name),
+                        .error = copy_text(error)};
+    list_one_of_many(self, item, ORIGIN_FOUND);
+}
+
+static void pass_over(inputs *self, const char *path) {
+    file_kind kind = kind_by_name(path);
+    if (kind == FILE_UNKNOWN && kind_is_taken(kind_by_reading(path), (taken_kinds){true, true})) kind = FILE_MISNAMED;
+    passed_over_add(&self->passed_over, kind, path);
 }
 
 // Any broken link may stand for a folder of images, and one without an extension most likely does.
@@ -72,7 +164,7 @@ static void list_broken_link(inputs *self, const char *path, const char *name) {
     if (is_taken_from_folders(self, path))
         list_found_file(self, path, name, cause);
     else if (!strchr(basename(path), '.'))
-        list(self, failed_input(path, cause));
+        list_failure(self, path, cause);
     else
         say("%s: this link is passed over: %s", path, cause);
 }
@@ -82,47 +174,66 @@ static void list_finding(void *context, walk_finding found, const char *path, co
     inputs *self = listing->sources;
     switch (found) {
     case WALK_REPEATED_FOLDER: listing->repeated_folders++; break;
-    case WALK_UNREADABLE_FOLDER: list(self, failed_input(path, strerror(errno))); break;
+    case WALK_UNREADABLE_FOLDER: list_failure(self, path, strerror(errno)); break;
     case WALK_BROKEN_LINK: list_broken_link(self, path, name); break;
     case WALK_FILE:
         if (is_taken_from_folders(self, path)) return list_found_file(self, path, name, NULL);
-        self->passed_over_videos += video_has_extension(path);
-        self->passed_over_archives += tar_has_extension(path);
+        pass_over(self, path);
     }
 }
 
 static void list_folder(inputs *self, const char *path) {
     folder_listing listing = {self, 0};
+    self->has_several = true;
     walk_folder(path, false, list_finding, &listing);
     if (listing.repeated_folders)
         say("%s: links passed over, since their folders are taken under other names: %zu", path,
             listing.repeated_folders);
 }
 
-// Returns whether it names one image or video.
-static bool list_operand(inputs *self, const char *path) {
+// What a stream holds decides where the results may go, and which shards it concerns. So standard input is read now,
+// and so is a pipe that is the only input. Other pipes wait for their turn, since one writer may feed them all.
+static void list_stream(inputs *self, const char *path) {
+    const input_options *options = self->options;
+    const bool is_standard = !strcmp(path, "-");
+    const bool is_alone = options->operand_count == 1 && !options->files_from && !options->frames;
+    input item = {.kind = INPUT_STREAM,
+                  .path = copy_text(path),
+                  .name = is_standard ? copy_text("stdin") : contained_name(path),
+                  .is_piped = true};
+    if (kind_by_name(path) == FILE_ARCHIVE) become_archive(self, &item);
+    if (!is_standard && !is_alone) return list(self, item, ORIGIN_SETTLED);
+    list_examined(self);
+    read_piped(self, &item, true);
+    add(self, &item);
+    self->piped = item;
+}
+
+static void list_operand(inputs *self, const char *path) {
     struct stat status;
-    if (!strcmp(path, "-")) {
-        list(self, (input){.kind = INPUT_STREAM, .path = copy_text("-"), .name = copy_text("stdin")});
-    } else if (stat(path, &status)) {
-        list(self, missing_file(path));
-    } else if (S_ISDIR(status.st_mode)) {
+    if (!strcmp(path, "-")) return list_stream(self, path);
+    const int cause = stat(path, &status) ? errno : 0;
+    self->has_several |= kind_by_name(path) == FILE_ARCHIVE;
+    if (cause && !page_path_split(path, &(int){0}))
+        list(self, missing_file(path, cause), ORIGIN_SETTLED);
+    else if (cause || S_ISREG(status.st_mode))
+        list(self, named_file(path), ORIGIN_NAMED);
+    else if (S_ISDIR(status.st_mode))
         list_folder(self, path);
-        return false;
-    } else {
-        input item = named_file(self, path);
-        if (item.kind == INPUT_IMAGE && !S_ISREG(status.st_mode)) item.kind = INPUT_STREAM;
-        list(self, item);
-    }
-    return !tar_has_extension(path);
+    else
+        list_stream(self, path);
 }
 
 static void list_frames(inputs *self, const char *path) {
     struct stat status;
-    if (stat(path, &status)) return list(self, failed_input(path, strerror(errno)));
-    if (!S_ISDIR(status.st_mode)) return list(self, failed_input(path, strerror(ENOTDIR)));
+    if (stat(path, &status)) return list_failure(self, path, strerror(errno));
+    if (!S_ISDIR(status.st_mode)) return list_failure(self, path, strerror(ENOTDIR));
     char *name = contained_name(path);
-    list(self, (input){.kind = INPUT_VIDEO, .path = copy_text(path), .name = copy_text(*name ? name : "frames")});
+    list(
+        self,
+        (input){
+            .kind = INPUT_VIDEO, .path = copy_text(path), .name = copy_text(*name ? name : "frames"), .is_video = true},
+        ORIGIN_SETTLED);
     free(name);
 }
 
@@ -131,7 +242,7 @@ static bool next_in_list(inputs *self, input *out) {
     const list_step step = self->broken.text[0] ? LIST_END : file_list_next(&self->list, &why);
     if (step == LIST_BROKEN) self->broken = why;
     if (step == LIST_BROKEN || step == LIST_END) return false;
-    *out = step == LIST_PATH ? named_file(self, self->list.path) : failed_input(self->list.path, why.text);
+    *out = step == LIST_PATH ? named_file(self->list.path) : input_of_failure(self->list.path, why.text);
     return true;
 }
 
@@ -144,7 +255,8 @@ static bool open_list(inputs *self, const char *path, failure *why) {
     if (!self->list.stream || fstat(fileno(self->list.stream), &status)) return fail(why, "%s: %m", path);
     self->is_live = self->list.is_live = standard || S_ISFIFO(status.st_mode);
     self->open_ended |= self->is_live;
-    for (input item; !self->is_live && next_in_list(self, &item);) list(self, item);
+    for (input item; !self->is_live && next_in_list(self, &item);) list_one_of_many(self, item, ORIGIN_NAMED);
+    list_examined(self);
     return !self->broken.text[0] || fail(why, "%s", self->broken.text);
 }
 
@@ -154,24 +266,29 @@ bool inputs_open(inputs *self, const input_options *options, failure *why) {
     for (int i = 0; i < options->operand_count; i++) readers += !strcmp(options->operands[i], "-");
     if (readers > 1) return fail(why, "standard input can be read only once, and `-` is given %d times", readers);
 
-    bool plain = !options->files_from && !options->share.count;
-    for (int i = 0; i < options->operand_count; i++) plain &= list_operand(self, options->operands[i]);
+    for (int i = 0; i < options->operand_count; i++) list_operand(self, options->operands[i]);
     if (options->frames) list_frames(self, options->frames);
-    self->is_single = plain && self->listed.count == 1;
+    list_examined(self);
+    self->is_single = !options->files_from && !options->share.count && !self->has_several && self->listed.count == 1;
     return !options->files_from || open_list(self, options->files_from, why);
 }
 
 void inputs_close(inputs *self) {
     if (self->list.stream && self->list.stream != stdin) fclose(self->list.stream);
     input_list_free(&self->listed);
+    input_free(&self->piped);
 }
+
+// Handing over
 
 static bool next_live(inputs *self, input *out) {
     for (; next_in_list(self, out); input_free(out)) {
+        out->request = self->requests + 1;
+        examine(self, out, ORIGIN_NAMED);
         if (self->output && same_file_at(self->output, out->path)) {
             fail(&self->broken, OUTPUT_IS_INPUT, self->output);
         } else if (belongs(self, out)) {
-            out->request = ++self->requests;
+            self->requests++;
             return true;
         }
     }
@@ -184,65 +301,19 @@ bool inputs_next(inputs *self, input *out) {
     *out = self->ahead;
     self->ahead = (input){0};
     if (!out->path && !input_list_next(&self->listed, out) && !(self->is_live && next_live(self, out))) return false;
-    failure why;
-    if (out->kind == INPUT_STREAM && !input_read(out, self->is_single, &why)) input_fail(out, why.text);
+    if (!out->is_piped) return true;
+    if (out->position != self->piped.position) {
+        read_piped(self, out, false);
+        return true;
+    }
+    input_free(out);
+    *out = self->piped;
+    self->piped = (input){0};
     return true;
 }
 
-// While one archive is read, the next is checked, so that the tower does not wait for that.
-static void check_next_archive(inputs *self) {
-    if (self->ahead.path || !input_list_next(&self->listed, &self->ahead) || self->ahead.kind != INPUT_ARCHIVE) return;
-    self->check_ahead = archive_check_start(&self->ahead, self->options->share);
-    self->checked_position = self->ahead.position;
-}
-
-static bool open_archive(inputs *self, archive_members *members, failure *why) {
-    const bool is_under_way = self->check_ahead && self->checked_position == members->archive.position;
-    archive_check *check =
-        is_under_way ? self->check_ahead : archive_check_start(&members->archive, self->options->share);
-    if (is_under_way) self->check_ahead = NULL;
-    if (archive_check_finish(&members->next, &members->archive, check, why))
-        members->reader = tar_open(members->archive.path, why);
-    if (!self->check_ahead) check_next_archive(self);
-    return members->reader;
-}
-
-// Fails with an empty text at the end of a whole archive.
-static bool read_member(inputs *self, archive_members *members, input *out, failure *why) {
-    if (!members->reader && !open_archive(self, members, why)) return false;
-    for (tar_member member; tar_next(members->reader, &member, why) == TAR_IMAGE;) {
-        self->found++;
-        if (!shard_includes_member(self->options->share, &members->archive, member.name)) continue;
-        *out = input_of_member(&members->archive, member.name, members->next);
-        out->seen.size = member.size;
-        members->next.index++;
-        if (!tar_read(members->reader, &out->file, why)) input_fail(out, why->text);
-        members->ended = tar_is_broken(members->reader);
-        self->incomplete |= members->ended;
-        return true;
-    }
-    return false;
-}
-
-bool inputs_next_member(inputs *self, archive_members *members, input *out) {
-    failure why = {0};
-    if (!members->ended && read_member(self, members, out, &why)) return true;
-    if (why.text[0]) {
-        *out = failed_input(members->archive.path, why.text);
-        out->request = members->archive.request;
-        members->ended = self->incomplete = true;
-        return true;
-    }
-    tar_close(members->reader);
-    input_free(&members->archive);
-    *members = (archive_members){0};
-    return false;
-}
-
 bool inputs_any_found(const inputs *self, failure *why) {
-    return self->found || fail(why, "no image was found; the formats are %s%s%s", image_formats(),
-                               self->passed_over_videos ? ". Add --videos to take the videos in folders" : "",
-                               self->passed_over_archives ? ". To read tar files, name them, as in FOLDER/*.tar" : "");
+    return self->found || fail(why, "no image was found; the formats are %s", image_formats());
 }
 
 bool inputs_include(const inputs *self, const char *path) {
@@ -252,8 +323,9 @@ bool inputs_include(const inputs *self, const char *path) {
     bool found = false;
     input_list_rewind(&self->listed);
     for (input item; !found && input_list_next(&self->listed, &item); input_free(&item)) {
-        const bool is_standard = item.kind == INPUT_STREAM && !strcmp(item.path, "-");
-        const int missing = is_standard ? fstat(STDIN_FILENO, &status) : stat(item.path, &status);
+        const bool is_standard = item.is_piped && !strcmp(item.path, "-");
+        const int missing =
+            is_standard ? fstat(STDIN_FILENO, &status) : stat(item.archive ? item.archive : item.path, &status);
         found = !missing && same_file(&target, &status);
     }
     return found;

@@ -6,13 +6,6 @@
 #include "encoder/media/image/image.h"
 #include "encoder/sources/unpacker.h"
 
-#include <fnmatch.h>
-
-bool tar_has_extension(const char *name) {
-    return !fnmatch("*.tar", name, FNM_CASEFOLD) || !fnmatch("*.tar.gz", name, FNM_CASEFOLD) ||
-           !fnmatch("*.tgz", name, FNM_CASEFOLD);
-}
-
 #if __has_include(<archive.h>)
 #include <archive.h>
 #include <archive_entry.h>
@@ -50,6 +43,8 @@ struct tar {
     char *name;
     size_t member_size;
     bool is_link;
+    uint8_t start[SIGNATURE_BYTES]; // of the member, if it has been read to tell its kind
+    size_t start_size;
     uint8_t buffer[LARGE_READ];
 };
 
@@ -137,6 +132,17 @@ void tar_close(tar *self) {
     free(self);
 }
 
+// If the member is cut, the next header or tar_read says so. Datasets compress sidecars one by one.
+static file_kind find_kind(tar *self) {
+    const file_kind named = is_hidden(self->name) ? FILE_HIDDEN : kind_by_name(self->name);
+    self->start_size = 0;
+    if (named != FILE_UNKNOWN || self->is_link) return named;
+    const la_ssize_t count = api.archive_read_data(self->reader, self->start, sizeof self->start);
+    self->start_size = MAX(count, 0);
+    const span start = {self->start, self->start_size};
+    return SPAN_HAS(start, 0, "\x1f\x8b") ? FILE_UNKNOWN : kind_by_content(start);
+}
+
 tar_step tar_next(tar *self, tar_member *member, failure *why) {
     for (;;) {
         struct archive_entry *entry;
@@ -147,11 +153,11 @@ tar_step tar_next(tar *self, tar_member *member, failure *why) {
         free(self->name);
         self->name = contained_name(name);
         const mode_t type = api.archive_entry_filetype(entry);
-        if (type == AE_IFDIR || is_hidden(self->name) || !image_has_extension(self->name)) continue;
+        if (type == AE_IFDIR) continue;
         self->member_size = api.archive_entry_size(entry);
         self->is_link = type != AE_IFREG || api.archive_entry_hardlink(entry);
-        *member = (tar_member){self->name, (int64_t)self->member_size};
-        return TAR_IMAGE;
+        *member = (tar_member){self->name, (int64_t)self->member_size, find_kind(self)};
+        return TAR_FILE;
     }
 }
 
@@ -159,10 +165,11 @@ bool tar_read(tar *self, contents *file, failure *why) {
     if (self->is_link) return fail(why, "it is a link; make the archive with `tar --dereference --hard-dereference`");
     if (self->member_size > MAX_IMAGE_FILE_BYTES) return fail_as_too_large(why);
     uint8_t *bytes = malloc(self->member_size + 1);
-    if (!bytes) return fail(why, "out of memory");
+    if (!bytes) return fail_out_of_memory(why);
     *file = (contents){.bytes = bytes, .size = self->member_size};
     self->read_bytes = LARGE_READ;
-    self->broken = api.archive_read_data(self->reader, bytes, file->size) != (la_ssize_t)file->size;
+    const size_t known = MIN(self->start_size, file->size), rest = file->size - known;
+    self->broken = api.archive_read_data(self->reader, mempcpy(bytes, self->start, known), rest) != (la_ssize_t)rest;
     return !self->broken || fail_as_damaged(self, why);
 }
 

@@ -1,10 +1,9 @@
-// The images in a tar archive, read in order without unpacking it. Failures give the cause; the caller adds the path.
+// The files in a tar archive, read in order without unpacking it. Failures give the cause; the caller adds the path.
 #pragma once
 #include "encoder/sources/contents.h"
+#include "encoder/sources/file_kind.h"
 
 typedef struct tar tar;
-
-bool tar_has_extension(const char *name);
 
 tar *tar_open(const char *path, failure *why);
 // Also takes NULL.
@@ -13,10 +12,11 @@ void tar_close(tar *self);
 typedef struct {
     const char *name; // contained; it lasts until the next call
     int64_t size;
+    file_kind kind; // by its name, or if that tells nothing by its content
 } tar_member;
 
 typedef enum {
-    TAR_IMAGE,
+    TAR_FILE,
     TAR_END,     // why->text is empty
     TAR_CUT,     // it stops short, and its whole members are sound
     TAR_DAMAGED, // none of its members can be trusted

@@ -105,16 +105,17 @@ static admission judge_listed(folder *self, input *item, const char *target, con
     }
     const source_state state = source_compare(&entry, item);
     admission verdict = ADMIT_TO_DO;
-    if (state == SOURCE_OTHER && (item->error || (item->kind != INPUT_STREAM && !input_stamp(item)))) {
+    if (state == SOURCE_OTHER && (item->error || (!item->is_piped && !input_stamp(item)))) {
         input_disown(item, "there is no such file"); // it has no result to take the name with
     } else if (state == SOURCE_OTHER && !may_take_from_other_source(self)) {
         fail(why, "%s is the result of %s; add --full-names to keep both, or --overwrite to replace it", target,
              entry.source);
         verdict = ADMIT_REFUSED;
     } else if (state != SOURCE_OTHER && !self->base.options.overwrite) {
-        if (!manifest_entry_sampled_alike(&entry, self->base.options.settings, why))
+        if (!manifest_entry_agrees(&entry, self->base.options.settings, why))
             verdict = ADMIT_REFUSED;
-        else if (state == SOURCE_SAME && confirm(self, &entry, item, target, status, slot))
+        else if (state == SOURCE_SAME && !entry_is_stale(&entry, item, self->base.options.settings) &&
+                 confirm(self, &entry, item, target, status, slot))
             verdict = ADMIT_FINISHED;
     }
     manifest_entry_free(&entry);
@@ -153,6 +154,7 @@ static admission judge(folder *self, input *item, ledger_slot *slot, failure *wh
 }
 
 static admission admit_locked(folder *self, input *item, failure *why) {
+    if (item->page.number) ledger_forget_failed_document(self->manifests.entries, item->name);
     ledger_slot slot;
     const char *holder = ledger_get(self->manifests.entries, item->name, &slot);
     if (slot.position && slot.folder.claimant != claimant_of(item)) {
@@ -212,7 +214,7 @@ static size_t admit_archive(store *base, input *archive) {
 }
 
 static cJSON *describe(store *base, const input *item) {
-    static const char *const keys[] = {"width", "height", "grid_thw", "shape", "precision", NULL};
+    static const char *const keys[] = {"width", "height", "grid_thw", "shape", "precision", "damage", NULL};
     folder *self = (folder *)base;
     ledger_slot slot;
     manifest_entry entry = {0};
@@ -480,9 +482,9 @@ static bool close_locked(folder *self, run_ending ending, bool complete, store_r
         if (self->was_absent) rmdir(root);
         return true;
     }
-    if (!ledger_write(manifests->entries, why)) return false;
-    if (ending == RUN_ENDED && ledger_may_prune(&self->base.options, complete, report) && !prune(self, report, why))
-        return false;
+    const bool prunes = ending == RUN_ENDED && ledger_may_prune(&self->base.options, complete, report);
+    if (ending == RUN_ENDED && !prunes) ledger_name_stale_results(manifests->entries, self->base.options.settings);
+    if (!ledger_write(manifests->entries, why) || (prunes && !prune(self, report, why))) return false;
     if (self->has_unflushed_names && !flush_disk(self->root, root, why)) return false;
     return ledger_flush(manifests->entries, why) && (ending != RUN_ENDED || ledger_compact(manifests->entries, why));
 }

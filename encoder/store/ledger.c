@@ -4,6 +4,7 @@
 #include "base/containers.h"
 #include "base/messages.h"
 #include "base/sorted_map.h"
+#include "encoder/sources/file_kind.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@ struct ledger {
     int descriptor;
     long header_end, written_end;
     char *unwritten; // a growing array of the lines that follow
-    bool has_stale_lines;
+    bool has_stale_lines, has_unchecked;
     failure broken;
     sorted_map *index;
     sorted_map *members; // their keys, by archive and place in it
@@ -80,6 +81,8 @@ void ledger_index(ledger *self, const char *key, const manifest_entry *entry, le
     self->has_stale_lines |= slot->line.length > 0;
     slot->line = entry->place;
     slot->dropped = false;
+    slot->is_unchecked = entry->is_unchecked;
+    self->has_unchecked |= entry->is_unchecked;
     ledger_put(self, key, slot, note);
     if (entry->within.count <= 0) return;
     char *place = member_key(entry->source, entry->within.index);
@@ -197,7 +200,7 @@ static bool has_moved(const manifest_entry *entry, input *item) {
 
 source_state source_compare(const manifest_entry *entry, input *item) {
     // A stream has nothing but its bytes to be known by.
-    if (item->kind == INPUT_STREAM && !item->error && entry->source_checksum)
+    if (item->is_piped && !item->error && entry->source_checksum)
         return input_checksum(item) == entry->source_checksum ? SOURCE_SAME : SOURCE_OTHER;
     const char *member = input_member_name(item);
     if (!member != !entry->member || (member && strcmp(member, entry->member) != 0)) return SOURCE_OTHER;
@@ -220,10 +223,16 @@ static bool same_membership(const membership *a, const membership *b) {
            a->share.index == b->share.index && a->share.count == b->share.count;
 }
 
+bool entry_is_stale(const manifest_entry *entry, input *item, const encode_settings *settings) {
+    if (!entry->is_unchecked) return false;
+    item->keeps_as_stored = entry->is_video && settings->request.media.video.as_stored;
+    return input_is_revised(item, settings);
+}
+
 bool entry_is_current(const manifest_entry *entry, const input *item) {
     char *source = input_source(item);
-    const bool current =
-        !entry->failed && !strcmp(source, entry->source) && same_membership(&entry->within, &item->within);
+    const bool current = !entry->failed && !entry->is_unchecked && !strcmp(source, entry->source) &&
+                         same_membership(&entry->within, &item->within);
     free(source);
     return current;
 }
@@ -233,7 +242,8 @@ static uint64_t summary_of(const char *source, stamp seen, uint64_t seal) {
 }
 
 uint64_t summary_of_entry(const manifest_entry *entry) {
-    return entry->failed || entry->member ? 0 : summary_of(entry->source, entry->seen, entry->seal);
+    const bool is_plain = !entry->failed && !entry->member && !entry->is_unchecked && !entry->has_own_settings;
+    return is_plain ? summary_of(entry->source, entry->seen, entry->seal) : 0;
 }
 
 uint64_t summary_of_input(input *item, uint64_t seal) {
@@ -287,7 +297,9 @@ size_t ledger_admit_archive(ledger *self, input *archive, store *target, const a
     found_member found;
     bool finished = true;
     for (; finished && next->index < next->count; next->index++) {
-        finished = find_member(&search, &found) && rules->is_finished(target, found.key, &found.entry, &found.member);
+        finished = find_member(&search, &found) &&
+                   manifest_entry_agrees(&found.entry, target->options.settings, &(failure){0}) &&
+                   rules->is_finished(target, found.key, &found.entry, &found.member);
         found_member_free(&found);
     }
     for (next->index = 0; finished && next->index < next->count; next->index++) {
@@ -297,6 +309,65 @@ size_t ledger_admit_archive(ledger *self, input *archive, store *target, const a
     }
     free(source);
     return finished && next->count > 0 ? (size_t)next->count : 0;
+}
+
+void ledger_forget_failed_document(ledger *self, const char *page_key) {
+    const char *slash = strrchr(page_key, '/');
+    if (!slash) return;
+    char *key = allocated(strndup(page_key, slash - page_key));
+    ledger_slot slot;
+    ledger_get(self, key, &slot);
+    if (slot.line.length && !slot.has_result && !slot.position) ledger_drop(self, key, &slot);
+    free(key);
+}
+
+typedef enum { RESULT_SOUND, RESULT_STALE, RESULT_UNTOLD } soundness;
+
+// Without its source at hand, a result is in doubt if it is of a kind whose reading has changed for ordinary files.
+static soundness check_unnamed(const manifest_entry *entry, input *item, const encode_settings *settings) {
+    if (!entry->member && source_compare(entry, item) == SOURCE_SAME)
+        return entry_is_stale(entry, item, settings) ? RESULT_STALE : RESULT_SOUND;
+    const file_kind kind = kind_by_name(entry->path);
+    const bool is_clip = kind == FILE_VIDEO && !settings->request.media.video.as_stored;
+    return is_clip || kind == FILE_TIFF ? RESULT_STALE : RESULT_UNTOLD;
+}
+
+static bool is_stale_or_enter(ledger *self, const char *key, ledger_slot *slot, const char *note,
+                              const encode_settings *settings, bool is_named) {
+    manifest_entry entry = {0};
+    if (!ledger_read(self, slot->line, &entry)) return false;
+    input item = {.kind = entry.is_video ? INPUT_VIDEO : INPUT_IMAGE,
+                  .path = copy_text(entry.source),
+                  .is_video = entry.is_video};
+    const soundness verdict = check_unnamed(&entry, &item, settings);
+    if (verdict == RESULT_STALE && is_named)
+        say("%s: its result is from release 0.1.0, which may have read it otherwise", entry.path);
+    if (verdict == RESULT_SOUND && !entry.failed) {
+        ledger_append(self, manifest_line_checked(&entry, item.keeps_as_stored), slot);
+        ledger_put(self, key, slot, note);
+    }
+    input_free(&item);
+    manifest_entry_free(&entry);
+    return verdict == RESULT_STALE;
+}
+
+void ledger_name_stale_results(ledger *self, const encode_settings *settings) {
+    enum { MOST_NAMED = 20 };
+    if (!self->has_unchecked) return;
+    size_t count = 0;
+    ledger_slot slot;
+    ledger_rewind(self);
+    for (const char *key, *note; ledger_next(self, &key, &slot, &note);) {
+        if (!slot.is_unchecked || !slot.has_result || slot.position) continue;
+        char *own_key = copy_text(key), *own_note = copy_text(note);
+        count += is_stale_or_enter(self, own_key, &slot, own_note, settings, count < MOST_NAMED);
+        free(own_key);
+        free(own_note);
+    }
+    if (count)
+        say("results kept that may be stale: %zu; name their inputs to encode them again, or add --prune to remove "
+            "them",
+            count);
 }
 
 bool ledger_may_prune(const store_options *options, bool complete, store_report *report) {

@@ -15,6 +15,8 @@
 //    hidden manifest, which takes the old one's place only once it has a result.
 // 6. --prune acts only at the end of a run that listed and found every input.
 // 7. Lines are only appended, and the last for a key counts. A manifest is shortened only by a rename.
+// 8. A result that an earlier release may have read otherwise from its source is encoded again if the run names that
+//    source, and is named itself if not.
 //
 // One thread at a time; a store keeps its ledger under its own lock.
 #pragma once
@@ -45,7 +47,8 @@ typedef struct {
     line_place line;   // of length 0 if there is none
     uint64_t position; // of the input that has the key in this run, or 0
     bool has_result;
-    bool dropped; // the line is void, and is left out when the manifest is rewritten
+    bool is_unchecked; // as its entry
+    bool dropped;      // the line is void, and is left out when the manifest is rewritten
     union {
         folder_slot folder;
         matrix_slot matrix;
@@ -94,6 +97,8 @@ typedef enum {
 } source_state;
 
 source_state source_compare(const manifest_entry *entry, input *item);
+// For an entry whose source is the same. This is invariant 8.
+bool entry_is_stale(const manifest_entry *entry, input *item, const encode_settings *settings);
 // Whether the entry of a finished input says all that is to be said of it now. Otherwise append an amended one.
 bool entry_is_current(const manifest_entry *entry, const input *item);
 
@@ -110,6 +115,12 @@ typedef struct {
 
 // As a store's `admit_archive`, with its lock held.
 size_t ledger_admit_archive(ledger *self, input *archive, store *target, const archive_rules *rules);
+
+// For each page that is admitted: drops the line, if it has no result, of a document that could not be opened before.
+void ledger_forget_failed_document(ledger *self, const char *page_key);
+
+// Invariant 8, for the results that a run which has ended did not name. Those found sound are entered as such.
+void ledger_name_stale_results(ledger *self, const encode_settings *settings);
 
 // Invariant 6. Notes in the report if it stands in the way.
 bool ledger_may_prune(const store_options *options, bool complete, store_report *report);

@@ -16,6 +16,9 @@
 
 static const char header_opening[] = "{\"glmvis\":\"manifest\"";
 
+// Rises when a release takes other pixels or times from some input. Release 0.1.0 recorded none.
+enum { READER_VERSION = 2 };
+
 // A line is asked for twenty keys, and the first letter rules out most of its own.
 static const cJSON *field(const cJSON *object, const char *key) {
     const cJSON *next = object ? object->child : NULL;
@@ -78,6 +81,9 @@ bool manifest_entry_parse(manifest_entry *entry, const char *text, line_place pl
         .source = json_get_name(json, "source"),
         .member = archive ? json_get_name(archive, "member") : NULL,
         .is_stream = field(json, "stream"),
+        .is_video = field(json, "video"),
+        .is_unchecked = count_field(json, "reader") < READER_VERSION,
+        .has_own_settings = field(json, "video") || field(json, "levels") || field(json, "dpi"),
         .failed = strcmp(text_field(json, "outcome"), "done") != 0,
         .seen = {count_field(json, "source_bytes"), strtoll(text_field(json, "modified_ns"), NULL, 10)},
         .source_checksum = checksum_field(json, "source_checksum"),
@@ -94,6 +100,7 @@ bool manifest_entry_parse(manifest_entry *entry, const char *text, line_place pl
     entry->has_result = entry->bytes >= 0 || entry->row >= 0;
     // Zeros in place of a line's end would join it to a later line, which the parser would not look at.
     const bool valid = is_contained(entry->name) && entry->path && entry->source && !memchr(text, 0, place.length);
+    if (valid && !entry->member && field(json, "page")) entry->member = copy_text(basename(entry->path));
     if (valid && !entry->member) entry->member = member_in_path(entry->path, entry->source);
     if (!valid) manifest_entry_free(entry);
     return valid;
@@ -163,12 +170,14 @@ static void add_source(cJSON *line, const input *item, uint64_t checksum) {
     char *source = input_source(item);
     json_add_name(line, "source", source);
     free(source);
-    if (item->archive) add_membership(line, item);
-    if (item->kind == INPUT_STREAM) cJSON_AddTrueToObject(line, "stream");
+    if (item->kind == INPUT_MEMBER || (item->archive && !item->page.number)) add_membership(line, item);
+    if (item->page.number) json_add_count(line, "page", item->page.number);
+    if (item->is_piped) cJSON_AddTrueToObject(line, "stream");
     if (item->occurrence) json_add_count(line, "occurrence", item->occurrence);
     json_add_count(line, "source_bytes", item->seen.size);
     add_time(line, "modified_ns", item->seen.modified_ns);
     if (checksum) manifest_set_checksum(line, "source_checksum", checksum);
+    json_add_count(line, "reader", READER_VERSION);
 }
 
 static void add_present_time(cJSON *line) {
@@ -190,6 +199,7 @@ cJSON *manifest_line(const input *item, const description *what, const char *err
     if (what) {
         json_add_description(line, what, settings);
         if (what->times) json_add_sampling(cJSON_AddObjectToObject(line, "video"), &settings->request.media.video);
+        json_add_own_settings(line, what, settings);
         if (settings->fingerprint && what->arithmetic != settings->arithmetic)
             cJSON_AddStringToObject(line, "precision", precision_name(what->arithmetic));
     } else {
@@ -206,18 +216,29 @@ static bool is_among(const char *key, const char *const *names) {
     return false;
 }
 
+static void note_as_stored(cJSON *line) { cJSON_AddTrueToObject(cJSON_GetObjectItem(line, "video"), "as_stored"); }
+
+cJSON *manifest_line_checked(const manifest_entry *entry, bool as_stored) {
+    cJSON *line = manifest_line_amended(entry, NULL, NULL);
+    if (as_stored) note_as_stored(line);
+    manifest_set_count(line, "reader", READER_VERSION);
+    if (entry->seal) manifest_set_checksum(line, "seal", entry->seal); // it has to come last
+    return line;
+}
+
 cJSON *manifest_line_amended(const manifest_entry *entry, const input *item, const char *error) {
     static const char *const outcome_keys[] = {"name",      "name_hex",   "outcome", "error",
                                                "error_hex", "written_ns", "seal",    NULL};
-    static const char *const source_keys[] = {"path",        "path_hex",        "source",     "source_hex",
-                                              "archive",     "stream",          "occurrence", "source_bytes",
-                                              "modified_ns", "source_checksum", NULL};
+    static const char *const source_keys[] = {
+        "path",         "path_hex",    "source",          "source_hex", "archive", "stream", "occurrence",
+        "source_bytes", "modified_ns", "source_checksum", "page",       "reader",  NULL};
     cJSON *line = start_line(item ? item->name : entry->name, error);
     if (item) json_add_name(line, "path", item->path);
     for (const cJSON *old = entry->json->child; old; old = old->next)
         if (!is_among(old->string, outcome_keys) && !(item && is_among(old->string, source_keys)))
             cJSON_AddItemToObject(line, old->string, cJSON_Duplicate(old, true));
     if (item) add_source(line, item, entry->source_checksum);
+    if (item && item->keeps_as_stored) note_as_stored(line);
     add_present_time(line);
     if (entry->seal) manifest_set_checksum(line, "seal", entry->seal);
     return line;
@@ -246,13 +267,16 @@ bool settings_agree(const cJSON *found, const cJSON *wanted, failure *why) {
     return !why->text[0];
 }
 
-bool manifest_entry_sampled_alike(const manifest_entry *entry, const encode_settings *settings, failure *why) {
-    const cJSON *found = field(entry->json, "video");
-    if (!found) return true;
-    cJSON *wanted = cJSON_CreateObject();
-    json_add_sampling(wanted, &settings->request.media.video);
-    const bool alike = settings_agree(found, wanted, why);
-    cJSON_Delete(wanted);
+bool manifest_entry_agrees(const manifest_entry *entry, const encode_settings *settings, failure *why) {
+    if (!entry->has_own_settings) return true;
+    cJSON *own = cJSON_CreateObject(), *sampling = cJSON_CreateObject();
+    json_add_own_settings(own, &(description){.uses_levels = true, .uses_dpi = true}, settings);
+    json_add_sampling(sampling, &settings->request.media.video);
+    if (entry->is_unchecked) cJSON_DeleteItemFromObjectCaseSensitive(sampling, "as_stored"); // see entry_is_stale
+    const bool alike = settings_agree(entry->json, own, why) &&
+                       (!entry->is_video || settings_agree(field(entry->json, "video"), sampling, why));
+    cJSON_Delete(own);
+    cJSON_Delete(sampling);
     return alike || fail(why, "it was encoded with other settings: %s. Add --overwrite to replace it", why->text);
 }
 

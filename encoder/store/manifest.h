@@ -27,8 +27,10 @@ typedef struct {
     line_place place;
     char *name; // it cannot lead out of a folder
     char *path, *source;
-    char *member; // its name within the archive that is the source, or NULL
-    bool is_stream;
+    char *member; // its name within the archive that is the source, a page's number, or NULL
+    bool is_stream, is_video;
+    bool is_unchecked; // release 0.1.0 made it, and may have read its source otherwise
+    bool has_own_settings;
     bool failed;     // the last attempt
     bool has_result; // from that attempt, or from an earlier one
     stamp seen;
@@ -51,6 +53,8 @@ cJSON *manifest_header(const format *kind, const encode_settings *settings);
 cJSON *manifest_line(const input *item, const description *what, const char *error, const encode_settings *settings);
 // A copy of the entry's line, with the outcome that `error` gives. Unless it is NULL, `item` becomes the source.
 cJSON *manifest_line_amended(const manifest_entry *entry, const input *item, const char *error);
+// A copy that says that this release reads the source alike, with or without the option as_stored.
+cJSON *manifest_line_checked(const manifest_entry *entry, bool as_stored);
 void manifest_set_count(cJSON *line, const char *key, int64_t count);
 void manifest_set_checksum(cJSON *line, const char *key, uint64_t checksum);
 
@@ -61,8 +65,8 @@ bool manifest_read_seal(uint64_t *seal, const char *line);
 
 // Fails, naming each difference, unless the settings that both objects have are equal.
 bool settings_agree(const cJSON *found, const cJSON *wanted, failure *why);
-// For a video: fails unless its frames were sampled as they would be now.
-bool manifest_entry_sampled_alike(const manifest_entry *entry, const encode_settings *settings, failure *why);
+// Fails unless the settings that bear on this entry alone are as they are now: a video's sampling, the levels, the dpi.
+bool manifest_entry_agrees(const manifest_entry *entry, const encode_settings *settings, failure *why);
 
 typedef struct {
     FILE *stream;

@@ -43,8 +43,7 @@ bool matrix_read_rows(uint64_t *checksum, const matrix *self, const ledger_slot 
 
 static char *identity_of(matrix *self, input *item) {
     char *source = input_source(item);
-    char *identity =
-        matrix_identity(self, source, input_member_name(item), item->kind == INPUT_STREAM ? input_checksum(item) : 0);
+    char *identity = matrix_identity(self, source, input_member_name(item), item->is_piped ? input_checksum(item) : 0);
     free(source);
     return identity;
 }
@@ -124,12 +123,14 @@ static admission admit(store *base, input *item, failure *why) {
     ledger_slot slot;
     manifest_entry entry = {0};
     char *key = take_key(self, item, &slot);
+    if (item->page.number) ledger_forget_failed_document(self->entries, key);
     const bool known =
         slot.has_result ? ledger_read(self->entries, slot.line, &entry) : take_moved(self, item, &slot, &entry);
     const bool may_keep = known && !slot.matrix.doubtful && (!base->options.overwrite || base->overwrite_resumes);
     admission verdict = may_keep && source_compare(&entry, item) == SOURCE_SAME ? ADMIT_FINISHED : ADMIT_TO_DO;
-    if (verdict == ADMIT_FINISHED && !manifest_entry_sampled_alike(&entry, base->options.settings, why))
+    if (verdict == ADMIT_FINISHED && !manifest_entry_agrees(&entry, base->options.settings, why))
         verdict = ADMIT_REFUSED;
+    if (verdict == ADMIT_FINISHED && entry_is_stale(&entry, item, base->options.settings)) verdict = ADMIT_TO_DO;
     if (verdict == ADMIT_FINISHED)
         claim_finished(self, key, &entry, item, &slot);
     else
@@ -274,9 +275,10 @@ static bool close_matrix(store *base, run_ending ending, bool complete, store_re
     bool closed = committer_finish(self->commits, why);
     // The lock is kept, so that a thread that is still admitting inputs writes nothing more.
     pthread_mutex_lock(&self->lock);
+    const bool prunes = closed && ending == RUN_ENDED && ledger_may_prune(&base->options, complete, report);
+    if (closed && ending == RUN_ENDED && !prunes) ledger_name_stale_results(self->entries, base->options.settings);
     closed = closed && ledger_write(self->entries, why) && ledger_flush(self->entries, why);
-    if (closed && ending == RUN_ENDED)
-        closed = matrix_publish(self, ledger_may_prune(&base->options, complete, report), report, why);
+    if (closed && ending == RUN_ENDED) closed = matrix_publish(self, prunes, report, why);
     if (self->is_replacing && self->ended_rows == 0) {
         unlink(self->names.new_pending);
         unlink(self->names.new_manifest);

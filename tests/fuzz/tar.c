@@ -13,7 +13,7 @@ static bool is_whole(const char *path, bool reads_members) {
     tar *archive = tar_open(path, &why);
     tar_member member;
     tar_step step = TAR_DAMAGED;
-    while (archive && !tar_is_broken(archive) && (step = tar_next(archive, &member, &why)) == TAR_IMAGE) {
+    while (archive && !tar_is_broken(archive) && (step = tar_next(archive, &member, &why)) == TAR_FILE) {
         contents file = {0};
         if (reads_members && member.size < LARGEST_MEMBER) tar_read(archive, &file, &why);
         contents_free(&file);

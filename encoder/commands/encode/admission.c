@@ -1,4 +1,4 @@
-// Which inputs need work: has the store admit each, and opens the archives that it has not finished.
+// Which inputs need work: has the store admit each, and opens documents, and the archives that it has not finished.
 #include "base/allocate.h"
 #include "encoder/commands/encode/queue.h"
 
@@ -27,10 +27,11 @@ static admission admit(pipeline *self, input *item, failure *why) {
     return verdict;
 }
 
-// A stream is known by its bytes, so it waits for its turn.
+// What is piped is known by its bytes, so it waits for its turn.
 static admission admit_listed(pipeline *self, input *item, failure *why) {
+    if (item->is_piped) return ADMIT_TO_DO;
     if (item->kind == INPUT_ARCHIVE) return admit_archive(self, item) ? ADMIT_FINISHED : ADMIT_TO_DO;
-    return item->kind == INPUT_STREAM ? ADMIT_TO_DO : admit(self, item, why);
+    return admit(self, item, why);
 }
 
 bool admit_listed_inputs(pipeline *self, failure *why) {
@@ -58,8 +59,8 @@ static void answer(pipeline *self, const input *item, size_t unread_images) {
 }
 
 static bool next_member(pipeline *self, input *out) {
-    if (!self->members.archive.path) return false;
-    const input archive = {.kind = INPUT_ARCHIVE, .request = self->members.archive.request};
+    if (!self->members.whole.path) return false;
+    const input archive = {.kind = INPUT_ARCHIVE, .request = self->members.whole.request};
     const bool found = inputs_next_member(self->options.sources, &self->members, out);
     if (found)
         answers_expect_member(self->replies, out);
@@ -72,13 +73,13 @@ static bool next_expanded(pipeline *self, input *out) {
     while (!next_member(self, out)) {
         if (!inputs_next(self->options.sources, out)) return false;
         answers_expect(self->replies, out);
-        if (out->kind != INPUT_ARCHIVE) return true;
-        const size_t finished = admit_archive(self, out);
+        if (!inputs_has_members(self->options.sources, out)) return true;
+        const size_t finished = out->kind == INPUT_ARCHIVE ? admit_archive(self, out) : 0;
         if (finished) {
             answer(self, out, finished);
             input_free(out);
         } else {
-            self->members = (archive_members){.archive = *out};
+            self->members = (members){.whole = *out};
         }
     }
     return true;

@@ -13,9 +13,10 @@ enum { MAX_UNANSWERED = 1 << 16, POLL_MS = 200 };
 typedef struct {
     size_t awaited; // calls of answers_give
     char *line;
-    // For an archive.
+    // For an archive or a document.
     char *archive, *first_error;
     size_t images, failures;
+    cJSON *pages; // of a document
 } answer;
 
 struct answers {
@@ -41,8 +42,11 @@ void answers_expect(answers *self, const input *item) {
     if (!self || !item->request) return;
     pthread_mutex_lock(&self->lock);
     while (item->request - self->next >= MAX_UNANSWERED) pthread_cond_wait(&self->has_room, &self->lock);
+    const bool is_document = item->kind == INPUT_DOCUMENT;
     *answer_for(self, item->request) =
-        (answer){.awaited = 1, .archive = item->kind == INPUT_ARCHIVE ? copy_text(item->path) : NULL};
+        (answer){.awaited = 1,
+                 .archive = is_document || item->kind == INPUT_ARCHIVE ? copy_text(item->path) : NULL,
+                 .pages = is_document ? cJSON_CreateArray() : NULL};
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -53,7 +57,22 @@ void answers_expect_member(answers *self, const input *member) {
     pthread_mutex_unlock(&self->lock);
 }
 
-static void count_member(answer *self, const input *member, const char *error) {
+static cJSON *describe(const answers *self, const input *item, const char *error) {
+    return error ? json_of_failure(item->path, error) : self->target->describe(self->target, item);
+}
+
+static double page_number(const cJSON *page) { return cJSON_GetNumberValue(cJSON_GetObjectItem(page, "page")); }
+
+// Pages settle in any order.
+static void add_page(cJSON *pages, cJSON *page, int number) {
+    cJSON_AddNumberToObject(page, "page", number);
+    int place = 0;
+    for (const cJSON *other = pages->child; other && page_number(other) < number; other = other->next) place++;
+    cJSON_InsertItemInArray(pages, place, page);
+}
+
+static void count_member(const answers *all, answer *self, const input *member, const char *error) {
+    if (self->pages) add_page(self->pages, describe(all, member, error), member->page.number);
     self->images += !error;
     self->failures += error != NULL;
     if (error && !self->first_error) self->first_error = format_text("%s: %s", member->path, error);
@@ -65,6 +84,7 @@ static void conclude_archive(answer *self) {
     if (self->first_error) json_add_name(object, "error", self->first_error);
     json_add_count(object, "images", (int64_t)self->images);
     json_add_count(object, "failed", (int64_t)self->failures);
+    if (self->pages) cJSON_AddItemToObject(object, "pages", self->pages);
     self->line = json_line(object);
     free(self->archive);
     free(self->first_error);
@@ -96,9 +116,8 @@ bool answers_give(answers *self, const input *item, const char *error, size_t un
     answer *own = answer_for(self, item->request);
     own->awaited--;
     own->images += unread_images;
-    if (!own->archive)
-        own->line = json_line(error ? json_of_failure(item->path, error) : self->target->describe(self->target, item));
-    if (own->archive && item->kind != INPUT_ARCHIVE) count_member(own, item, error);
+    if (!own->archive) own->line = json_line(describe(self, item, error));
+    if (own->archive && item->kind != INPUT_ARCHIVE) count_member(self, own, item, error);
     if (own->archive && !own->awaited) conclude_archive(own);
     const bool printed = print_ready(self, why);
     pthread_mutex_unlock(&self->lock);

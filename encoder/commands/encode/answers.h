@@ -9,7 +9,7 @@ answers *answers_open(store *target);
 
 // For each path of the list, as it is read. It waits if very many are unanswered.
 void answers_expect(answers *self, const input *item);
-// For each member of an archive. The archive's one line waits for them all.
+// For each member of an archive or page of a document, whose one line waits for them all.
 void answers_expect_member(answers *self, const input *member);
 // For each of both, once it is finished or has failed. An archive brings the count of its images that were not read.
 bool answers_give(answers *self, const input *item, const char *error, size_t unread_images, failure *why);

@@ -35,14 +35,20 @@ static double estimate(const store *target, const input_list *listed, input_kind
     return sample ? bytes / (double)sample * (double)count : 0;
 }
 
+static double estimate_stills(const store *target, const input_list *listed, size_t sample) {
+    return estimate(target, listed, INPUT_IMAGE, sample) + estimate(target, listed, INPUT_PAGE, sample);
+}
+
 // What an archive's first images give for each of their bytes.
 static double growth_of(const store *target, const input *archive) {
     failure ignored;
-    tar *first = tar_open(archive->path, &ignored);
+    tar *first = archive->is_piped ? NULL : tar_open(archive->path, &ignored);
     if (!first) return 0;
     double given = 0, taken = 0;
     tar_member found;
-    for (int i = 0; i < QUICK_SAMPLE && tar_next(first, &found, &ignored) == TAR_IMAGE; i++) {
+    for (int i = 0; i < QUICK_SAMPLE && tar_next(first, &found, &ignored) == TAR_FILE;) {
+        if (!kind_is_taken(found.kind, (taken_kinds){0})) continue;
+        i++;
         input member = input_of_member(archive, found.name, (membership){0});
         description what;
         if (found.size < LARGE_FILE_BYTES && tar_read(first, &member.file, &ignored) &&
@@ -75,8 +81,8 @@ bool results_will_fit(const store *target, const inputs *sources, failure *why) 
     const double room = (double)disk.f_bavail * (double)disk.f_frsize;
     const input_list *listed = &sources->listed;
     const int shards = MAX(sources->options->share.count, 1);
-    double needed = estimate(target, listed, INPUT_IMAGE, QUICK_SAMPLE);
-    if (needed * ROOM_TO_SPARE > room) needed = estimate(target, listed, INPUT_IMAGE, CAREFUL_SAMPLE);
+    double needed = estimate_stills(target, listed, QUICK_SAMPLE);
+    if (needed * ROOM_TO_SPARE > room) needed = estimate_stills(target, listed, CAREFUL_SAMPLE);
     const double rough =
         needed + estimate(target, listed, INPUT_VIDEO, VIDEO_SAMPLE) + estimate_archives(target, listed) / shards;
     if (rough * shards <= room) return true;

@@ -2,6 +2,7 @@
 #include "base/allocate.h"
 #include "base/staged_file.h"
 #include "encoder/commands/commands.h"
+#include "encoder/commands/encode/all_stages.h"
 #include "encoder/commands/encode/pipeline.h"
 #include "encoder/commands/request.h"
 #include "encoder/store/manifest.h"
@@ -14,8 +15,6 @@
 // Static, since the pipeline's threads outlive the command.
 static struct {
     request asked;
-    const char *output;
-    bool overwrite, prune, quiet, into_folder;
     char *own_output; // this shard's file
     inputs sources;
     engine *engine;
@@ -24,14 +23,7 @@ static struct {
 } run;
 
 static const option options[] = {
-    TEXT_OPTION("-o", "--output", "PATH", &run.output,
-                "a file, if it ends in .json .jsonl .npy .safetensors .f32 .raw or .bin;\n"
-                "otherwise a folder (default: standard output)"),
     ENCODE_OPTIONS(&run.asked),
-    FLAG_OPTION(NULL, "--overwrite", &run.overwrite,
-                "redo finished images, or replace results made with other settings"),
-    FLAG_OPTION(NULL, "--prune", &run.prune, "also remove the results of inputs that this run does not name"),
-    FLAG_OPTION("-q", "--quiet", &run.quiet, "show no progress"),
     {0},
 };
 
@@ -41,36 +33,15 @@ static const syntax command = {
                 "  glmvis encode photos/ --pool mean -o all.npy      one row for each image\n"
                 "  glmvis encode more/ --pool mean -o all.npy        and add to them\n"
                 "  find . -name '*.png' | glmvis encode --files-from - > all.jsonl\n"
+                "  glmvis encode report.pdf --pages 1-3 -o out/      a file for each page\n"
                 "  glmvis encode clip.mp4 -o clip.safetensors\n",
     .operands = "INPUT...",
     .most = ANY_NUMBER,
     .description = "Turns images into embeddings: one row of 4096 numbers for each cell of 28x28 pixels.\n"
-                   "An INPUT is an image, a folder, a tar file, a video, or - for an image on standard input.\n",
+                   "An INPUT is an image, a video, a PDF, a page such as doc.pdf/2, a folder, a tar file, or - for\n"
+                   "standard input.\n",
     .options = options,
 };
-
-static bool choose_format(failure *why) {
-    if (run.output && (!strcmp(run.output, "-") || !strcmp(run.output, "/dev/stdout"))) run.output = NULL;
-    if (!run.output) return request_choose_format(&run.asked, &json_format, why);
-    struct stat status;
-    const bool exists = stat(run.output, &status) == 0;
-    const format *implied = format_of_path(run.output);
-    run.into_folder = exists && S_ISDIR(status.st_mode) ? true : !implied && !is_stream(run.output);
-    if (run.into_folder && !exists && is_other_format(run.output))
-        return fail(why,
-                    "%s: glmvis does not write that format. It writes .npy, .safetensors, .json, .jsonl and raw values "
-                    "(.f32, .raw, .bin); for a folder of this name, end it with /",
-                    run.output);
-    if (run.into_folder && exists && !S_ISDIR(status.st_mode))
-        return fail(why,
-                    "%s is a file, but not of a kind that glmvis writes; name a folder, or a .npy, .safetensors, "
-                    ".json, .jsonl or .raw file",
-                    run.output);
-    if (implied && !run.into_folder && run.asked.settings.request.form.type != TYPE_F32 &&
-        !strcasecmp(strrchr(run.output, '.'), ".f32"))
-        return fail(why, "%s: 16-bit values under that name would be read as float32; end it with .raw", run.output);
-    return request_choose_format(&run.asked, run.into_folder ? &npy_format : implied ? implied : &json_format, why);
-}
 
 static bool check_not_an_input(const char *path, failure *why) {
     const bool is_input =
@@ -94,7 +65,7 @@ static store_opener *choose_store(const store_options *wanted, bool is_file, fai
         return check_matrix_list(wanted->path, why) ? matrix_open : NULL;
     if (over_matrix)
         fail(why, "%s is the matrix of an earlier run; remove it, or write elsewhere", wanted->path);
-    else if (run.prune)
+    else if (run.asked.prune)
         fail(why, "--prune applies to a folder or a matrix, and this output is neither");
     else if (!is_binary || run.sources.is_single ||
              (wanted->settings->request.form.pool && wanted->kind == &raw_format))
@@ -109,22 +80,22 @@ static store_opener *choose_store(const store_options *wanted, bool is_file, fai
 
 static store *open_store(failure *why) {
     request *asked = &run.asked;
-    store_options wanted = {.path = run.output,
+    store_options wanted = {.path = run.asked.output,
                             .kind = asked->kind,
                             .settings = &asked->settings,
                             .share = asked->sources.share,
-                            .overwrite = run.overwrite,
-                            .prune = run.prune,
+                            .overwrite = run.asked.overwrite,
+                            .prune = run.asked.prune,
                             .all_listed = !run.sources.open_ended && !run.sources.incomplete,
                             .is_live = run.sources.is_live};
     pipeline_connect(&wanted);
     store_opener *open_chosen = folder_open;
-    if (!run.into_folder) {
-        const bool is_file = run.output && !is_stream(run.output);
-        if (is_file) wanted.path = run.sources.output = run.own_output = shard_path(wanted.share, run.output);
-        if (run.output && !check_not_an_input(wanted.path, why)) return NULL;
+    if (!run.asked.into_folder) {
+        const bool is_file = run.asked.output && !is_stream(run.asked.output);
+        if (is_file) wanted.path = run.sources.output = run.own_output = shard_path(wanted.share, run.asked.output);
+        if (run.asked.output && !check_not_an_input(wanted.path, why)) return NULL;
         if (is_file && !check_belongs_to_no_store(wanted.path, why)) return NULL;
-        if (!run.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
+        if (!run.asked.output && isatty(STDOUT_FILENO)) wanted.kind = &preview_format;
         open_chosen = choose_store(&wanted, is_file, why);
     }
     if (!open_chosen || (open_chosen != stream_open && !settings_identify(&asked->settings, run.engine, why)))
@@ -144,18 +115,20 @@ static bool start_encoder(failure *why) {
 
 // With nothing to encode, the output is left untouched.
 static int report_nothing_found(void) {
-    for (input item; inputs_next(&run.sources, &item); input_free(&item)) say("%s: %s", item.path, item.error);
+    for (input item; inputs_next(&run.sources, &item); input_free(&item))
+        say("%s: %s", input_shown_path(&item), item.error);
     failure why;
-    if (run.sources.listed.count) return EXIT_INPUT_FAILED;
-    inputs_any_found(&run.sources, &why);
-    return cannot_run(&why);
+    const bool any_failed = run.sources.listed.count;
+    if (!any_failed && !inputs_any_found(&run.sources, &why)) say_failure(&why);
+    passed_over_report(&run.sources.passed_over, run.asked.quiet);
+    return any_failed ? EXIT_INPUT_FAILED : EXIT_CANNOT_RUN;
 }
 
 static void report_on_other_results(const store_report *report) {
-    if (report->kept && !run.quiet)
+    if (report->kept && !run.asked.quiet)
         say("kept the rows of %zu earlier input%s that this run did not name", report->kept,
             report->kept == 1 ? "" : "s");
-    if (report->pruned && !run.quiet)
+    if (report->pruned && !run.asked.quiet)
         say("removed %zu earlier result%s", report->pruned, report->pruned == 1 ? "" : "s");
     if (report->lost)
         say("inputs whose rows were damaged, and are left out until a run names them again: %zu", report->lost);
@@ -163,7 +136,7 @@ static void report_on_other_results(const store_report *report) {
 }
 
 static void say_how_to_go_on(void) {
-    if (!run.overwrite || run.target->overwrite_resumes)
+    if (!run.asked.overwrite || run.target->overwrite_resumes)
         say("stopped; the same command goes on from here");
     else
         say("stopped; the same command would start over, and without --overwrite it encodes only what has no result");
@@ -174,12 +147,14 @@ static int conclude(const pipeline_outcome *outcome) {
     const bool stopped = outcome->stopped;
     if (stopped && !outcome->signal) say_failure(&outcome->why);
     report_on_other_results(&outcome->report);
-    const bool has_news = counts->failed || (!run.quiet && counts->encoded + counts->finished_before);
+    const bool has_news = counts->failed || (!run.asked.quiet && counts->encoded + counts->finished_before);
     if (!run.sources.is_single && has_news && (!stopped || run.target->resumable)) progress_summarise(counts);
-    if (run.sources.is_single && counts->finished_before && !run.quiet) say("already finished; --overwrite redoes it");
+    if (run.sources.is_single && counts->finished_before && !run.asked.quiet)
+        say("already finished; --overwrite redoes it");
     if (stopped && counts->encoded && run.target->resumable && !outcome->report.needs_other_command) say_how_to_go_on();
     if (!stopped && counts->encoded && run.target->options.kind == &preview_format)
         say("that is a preview; keep the embedding with -o FILE.npy, or pipe it to get JSON");
+    if (outcome->has_seen_all) passed_over_report(&run.sources.passed_over, run.asked.quiet);
     // Dying of the signal tells a calling shell to stop too.
     if (outcome->signal) {
         signal(outcome->signal, SIG_DFL);
@@ -190,13 +165,15 @@ static int conclude(const pipeline_outcome *outcome) {
 
 // Progress would break into results that go to the same terminal, and a waiting script has no use for it.
 static bool wants_progress(void) {
-    return !run.quiet && isatty(STDERR_FILENO) &&
+    return !run.asked.quiet && isatty(STDERR_FILENO) &&
            (run.target->disk || (!isatty(STDOUT_FILENO) && !run.sources.is_live));
 }
 
 static int encode(char **operands, int count) {
     failure why;
-    if (!request_complete(&run.asked, operands, count, &why) || !choose_format(&why)) return cannot_run(&why);
+    if (!request_complete(&run.asked, operands, count, &why)) return cannot_run(&why);
+    if (run.asked.all_stages) return encode_all_stages(&run.asked, run.asked.output);
+    if (!request_choose_format(&run.asked, &json_format, &why)) return cannot_run(&why);
     if (!request_has_inputs(&run.asked)) {
         say("name an image or a folder, as in `glmvis encode photo.jpg -o photo.npy`");
         return EXIT_CANNOT_RUN;

@@ -1,6 +1,9 @@
 // Submits the inputs to the encoder, well ahead of the writers. Their files are read on the encoder's own threads.
 #include "base/allocate.h"
 #include "encoder/commands/encode/queue.h"
+#include "encoder/commands/wording.h"
+
+#include <sys/param.h>
 
 enum {
     MAX_TASKS = 4096,           // four batches of the smallest images
@@ -25,7 +28,7 @@ static void release(void *context, int was_decoded) {
     input *source = &work->item->source;
     if (was_decoded && self->options.target->resumable) input_checksum(source);
     failure why;
-    if (!contents_are_intact(&source->file, &why)) work->read_error = copy_text(why.text);
+    if (!input_is_intact(source, &why)) work->read_error = copy_text(why.text);
     contents_free(&source->file);
     if (!work->held_bytes) return;
     pthread_mutex_lock(&self->lock);
@@ -37,13 +40,11 @@ static void release(void *context, int was_decoded) {
 static bool submit(task *work, failure *why) {
     pipeline *self = work->shared;
     input *source = &work->item->source;
-    glmvis_input given = {.struct_size = sizeof given, .fetch = fetch, .release = release, .context = work};
-    if (source->kind == INPUT_VIDEO) {
-        input_stamp(source);
-        given = glmvis_path(source->path);
-    }
     request_options wanted = self->wanted;
-    wanted.media.only_images = source->kind != INPUT_VIDEO;
+    const char *path = input_prepare(source, &wanted.media);
+    if (path) input_stamp(source);
+    const glmvis_input given = {
+        .struct_size = sizeof given, .path = path, .fetch = path ? NULL : fetch, .release = release, .context = work};
     glmvis_error error;
     work->request = glmvis_submit(self->options.encoder, &given, &wanted, &error);
     if (!work->request) *why = failure_of_error(&error);
@@ -62,7 +63,7 @@ static void feed(pipeline *self, const input *source) {
     work->shared = self;
     work->item = allocate(sizeof *work->item);
     work->item->source = *source;
-    work->held_bytes = source->error ? 0 : source->file.size;
+    work->held_bytes = source->error ? 0 : source->file.size / MAX(source->file.shares, 1);
     pthread_mutex_lock(&self->lock);
     self->held_bytes += work->held_bytes;
     pthread_mutex_unlock(&self->lock);
@@ -70,7 +71,9 @@ static void feed(pipeline *self, const input *source) {
     failure why;
     if (source->error) {
         contents_free(&work->item->source.file);
-        result_fail(work->item, source->error);
+        fail(&why, "%s", source->error);
+        reword_for_command_line(&why);
+        result_fail(work->item, why.text);
     } else if (!submit(work, &why)) {
         pipeline_stop(self, &why);
     }

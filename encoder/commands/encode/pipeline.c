@@ -39,7 +39,7 @@ static void catch_signal(int number) {
 static void settle(void *context, const result *item) {
     pipeline *self = context;
     const input *source = &item->source;
-    const char *shown = strcmp(source->path, "-") ? source->path : "standard input";
+    const char *shown = input_shown_path(source);
     if (item->error) say("%s: %s", shown, item->error);
     if (!item->error && item->what.damage) say("%s: encoded in spite of damage: %s", shown, item->what.damage);
     progress *counts = &self->outcome.counts;
@@ -121,6 +121,7 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
     self->outcome.counts.started = omp_get_wtime();
     if (options->sources->list.stream == stdin && options->target->describe)
         self->replies = answers_open(options->target);
+    options->sources->keeps_documents_whole = !options->target->resumable;
     sem_init(&self->ended, 0, 0);
     const struct sigaction catching = {.sa_handler = catch_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &catching, NULL);
@@ -144,6 +145,7 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
 
     pthread_mutex_lock(&self->lock);
     *outcome = self->outcome;
+    outcome->has_seen_all = self->is_fed;
     pthread_mutex_unlock(&self->lock);
     outcome->report = report;
     outcome->signal = caught_signal;

@@ -17,8 +17,9 @@ typedef struct {
 typedef struct {
     progress counts;
     store_report report;
-    bool stopped; // before the end: by a signal, or else for the reason in `why`
-    int signal;   // SIGINT or SIGTERM, or 0
+    bool has_seen_all; // of the inputs
+    bool stopped;      // before the end: by a signal, or else for the reason in `why`
+    int signal;        // SIGINT or SIGTERM, or 0
     failure why;
 } pipeline_outcome;
 

@@ -27,7 +27,7 @@ struct pipeline {
     request_options wanted;
 
     // The feeder's own.
-    archive_members members; // of the archive that is being read
+    members members; // of the archive or the document that is being read
 
     answers *replies;            // NULL unless a folder answers a list
     atomic_bool any_unaccounted; // an input is out of reach or was refused, so nothing may be pruned

@@ -55,7 +55,7 @@ static bool end_result(task *work, failure *why) {
     pipeline *self = work->shared;
     result *item = work->item;
     work->item = NULL;
-    if (item->error && item->source.kind != INPUT_STREAM && !input_stamp(&item->source)) self->any_unaccounted = true;
+    if (item->error && !item->source.is_piped && !input_stamp(&item->source)) self->any_unaccounted = true;
     const bool ended = self->options.target->end(self->options.target, item, why);
     pass_turn(work);
     return ended;
