@@ -8,32 +8,17 @@ patches are equal and every stage is within its tolerance, 1 if not, and 2 if th
 """
 
 import argparse
-import math
 from pathlib import Path
 
 import reference
 import torch
 from program import Program, add_program_options, cannot_run
 
-# Exact runs keep to the project's bound. 16-bit runs have the provisional default of `glmvis compare`.
+# Stand-in weights keep within 1.5e-5 in exact precision, and the real tower is reported to magnify rounding more.
+# 16-bit runs have the provisional default of `glmvis compare`.
 TOLERANCES = {"exact": 5e-5, "half": 0.1}
 # One row may be this many times worse than the tolerance, but never worse than the limit.
 ROW_FACTOR, ROW_LIMIT = 10, 0.5
-
-
-def score_bound(attention: torch.nn.Module) -> float:
-    """The largest attention score that any input can give, in log2 units.
-
-    A normed head has length 8 before its gains, the rotation mixes only channels i and i + 32, and the scale is 1/8.
-    """
-    q_gains, k_gains = (norm.weight.detach().abs().view(2, -1).amax(0) for norm in (attention.q_norm, attention.k_norm))
-    return 8 * math.log2(math.e) * float((q_gains * k_gains).max())
-
-
-def print_score_bounds(model: torch.nn.Module) -> None:
-    print("Bound on each block's attention scores, in log2 units:")
-    for index, block in enumerate(model.blocks):
-        print(f"  {f'block:{index}':<12}{score_bound(block.attn):8.1f}")
 
 
 def worst_row_error(found: torch.Tensor, expected: torch.Tensor) -> float:
@@ -61,13 +46,17 @@ def check_image(image: Path, model: torch.nn.Module, glmvis: Program, options: a
     print(f"  {'stage':<12}{'largest':>9}" + "".join(f"{precision:>24}" for precision in options.precisions))
 
     expected = reference.stages(model, patches, grid)
+    runs = {
+        precision: glmvis.tensors(
+            image, *shared, "--device", options.device, "--precision", precision, "--stage", "all"
+        )
+        for precision in options.precisions
+    }
     passed = True
     for stage in chosen_stages(len(model.blocks), options.every_block):
         line = f"  {stage:<12}{float(expected[stage].abs().max()):9.1f}"
-        for precision in options.precisions:
-            found = glmvis.encode(
-                image, *shared, "--device", options.device, "--precision", precision, "--stage", stage
-            )
+        for precision, stages in runs.items():
+            found = stages[stage]
             error, row_error = reference.error(found, expected[stage]), worst_row_error(found, expected[stage])
             tolerance = getattr(options, f"{precision}_tolerance")
             within = error <= tolerance and row_error <= min(ROW_FACTOR * tolerance, ROW_LIMIT)  # false for NaN
@@ -96,7 +85,6 @@ def main() -> int:
     glmvis.encode(options.images[0], "--device", options.device, "--max-tokens", "16", "--stage", "embed")
     model = reference.load(glmvis.checkpoint, device=options.device if torch.cuda.is_available() else "cpu")
     print(f"glmvis on {options.device}, transformers on {model.device}, {glmvis.describe_weights()}")
-    print_score_bounds(model)
     failures = sum(not check_image(image, model, glmvis, options) for image in options.images)
     print(f"\n{len(options.images) - failures} of {len(options.images)} images pass")
     return 1 if failures else 0

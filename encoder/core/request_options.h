@@ -22,8 +22,8 @@ bool parse_pool(const option *self, const char *text, failure *why);  // bool
     CHOICE_OPTION(NULL, "--dtype", "f32|f16|bf16", &(request)->form.type, "the stored type (default: f32)"), \
     CUSTOM_OPTION(NULL, "--pool", "mean", parse_pool, &(request)->form.pool, "one row for each image or video"), \
     FLAG_OPTION(NULL, "--normalize", &(request)->form.normalize, "scale each row to unit length"), \
-    CUSTOM_OPTION(NULL, "--stage", "patches|embed|block:N|downsample|output", parse_stage, &(request)->stop, \
-                  "stop there; blocks count from 0, and patches needs no weights"), \
+    CUSTOM_OPTION(NULL, "--stage", "patches|embed|block:N|downsample|output|all", parse_stage, &(request)->stop, \
+                  "stop there; blocks count from 0, and patches needs no weights;\nall writes every stage of one image to a safetensors file"), \
     MEDIA_OPTIONS(&(request)->media)
 // clang-format on
 

@@ -52,17 +52,23 @@ static void choose_bounds(verdict *self, const stored_array pair[2], const crite
     }
 }
 
+// As JSON, for the caller to free; NULL if it is unknown.
+static char *setting_text(const stored_array *array, const char *key) {
+    if (recorded(array, key)) return allocated(cJSON_PrintUnformatted(recorded(array, key)));
+    // The official epsilon is left out of a record.
+    return !strcmp(key, "block_eps") && recorded(array, "weights") ? format_text("%g", NORM_EPSILON) : NULL;
+}
+
 static void name_mismatches(failure *out, const stored_array pair[2]) {
-    static const char *const keys[] = {"weights",    "stand_in",   "backend",   "precision",  "stage",      "dtype",
-                                       "pool",       "normalize",  "streams",   "min_tokens", "max_tokens", "fps",
-                                       "max_frames", "background", "block_eps", NULL};
+    static const char *const keys[] = {"weights", "stand_in",   "backend",    "precision", "block_eps",  "stage",
+                                       "dtype",   "pool",       "normalize",  "streams",   "min_tokens", "max_tokens",
+                                       "fps",     "max_frames", "background", "levels",    "dpi",        NULL};
     for (const char *const *key = keys; *key; key++) {
-        const cJSON *golden = recorded(&pair[0], *key), *candidate = recorded(&pair[1], *key);
-        if (!golden || !candidate || cJSON_Compare(golden, candidate, true)) continue;
-        char *first = allocated(cJSON_PrintUnformatted(golden)), *second = allocated(cJSON_PrintUnformatted(candidate));
-        fail(out, "%s%s%s %.40s against %.40s", out->text, out->text[0] ? ", " : "", *key, first, second);
-        free(first);
-        free(second);
+        char *golden = setting_text(&pair[0], *key), *candidate = setting_text(&pair[1], *key);
+        if (golden && candidate && strcmp(golden, candidate) != 0)
+            fail(out, "%s%s%s %.40s against %.40s", out->text, out->text[0] ? ", " : "", *key, golden, candidate);
+        free(golden);
+        free(candidate);
     }
 }
 
