@@ -207,8 +207,8 @@ TEST_EACH_ISA(softmax_raises_two_to_each_score) {
         cores->kernels->pack_softmax(weights, scores, CELL_PATCHES, &state); // the maximum so far is 0
         for (int lane = 0; lane < LANES; lane++) {
             const double expected = 2 * exp2((double)scores[0].lanes[lane]), found = state.total.lanes[lane];
-            CHECK(fabs(found - expected) <= expected * (is_half(cores) ? 1.1e-4 : 2 * FLT_EPSILON) + 0x1p-84,
-                  "%s: at %g", cores->kernels->name, scores[0].lanes[lane]);
+            CHECK(fabs(found - expected) <= expected * (is_half(cores) ? 1e-4 : 2 * FLT_EPSILON) + 0x1p-84, "%s: at %g",
+                  cores->kernels->name, scores[0].lanes[lane]);
         }
     }
 }

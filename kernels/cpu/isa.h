@@ -28,7 +28,7 @@ typedef struct {
 } running_softmax;
 
 // A product takes a slice of its depth at a time, so that a pair of panels stays in the L1 cache.
-enum { SLICE_STEPS = 16, MOST_STRIPS = 4 };
+enum { SLICE_STEPS = 16, MOST_STRIPS = 4, MOST_PANELS = 32 };
 
 // Counts of lines to pack are multiples of step_values.
 typedef struct {
@@ -36,7 +36,8 @@ typedef struct {
     precision arithmetic;
     int step_values; // LANES floats, or twice as many BF16
     int parts;
-    int most_strips; // whose slices stay in the L2 cache together; a power of two
+    // Of one task, whose slices of weights and whose sums stay in the L2 cache. Both are powers of two.
+    int most_strips, most_panels;
 
     void (*multiply)(const strip_product *product);
     // If not NULL, a thread calls these around its calls of `multiply`.

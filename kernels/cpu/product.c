@@ -10,12 +10,10 @@
 #include <math.h>
 #include <sys/param.h>
 
-enum { MOST_PANELS = 32 }; // of a task, whose sums stay in the L2 cache from one slice to the next
-
 // What a task pays to fetch a panel and to pack a strip, where multiplying the two costs 1.
 static const double PANEL_FETCH = 0.7, STRIP_FETCH = 6;
 // In tasks. Cores differ, or share their units with another thread.
-static const double SLOWEST_THREAD_LAG = 1;
+static const double SLOWEST_THREAD_LAG = 3;
 
 typedef struct product product;
 struct product {
@@ -90,11 +88,12 @@ static void multiply_task(const void *context, int index, line *memory) {
 
 // Takes the cut that should end soonest. Large tasks fetch less for each product, but must share out evenly.
 static void cut_into_tasks(product *job) {
+    const isa *kernels = job->in.cores->kernels;
     const int threads = job->in.cores->threads, pairs = divide_up(job->in.panels, PANEL_PAIR);
-    const int fewest_spans = divide_up(pairs, MOST_PANELS / PANEL_PAIR);
+    const int fewest_spans = divide_up(pairs, kernels->most_panels / PANEL_PAIR);
     double best = INFINITY;
     job->task_strips = 1;
-    for (int strips = 1; strips <= job->in.cores->kernels->most_strips && job->strips % strips == 0; strips *= 2)
+    for (int strips = 1; strips <= kernels->most_strips && job->strips % strips == 0; strips *= 2)
         for (int spans = fewest_spans; spans <= MIN(pairs, fewest_spans + threads); spans++) {
             const int panels = divide_up(pairs, spans) * PANEL_PAIR;
             const double task = panels * strips + panels * PANEL_FETCH + strips * STRIP_FETCH;

@@ -15,5 +15,5 @@ enum { BLOCK_FEATURES = 6, BLOCK_VECTORS = 2 };
 
 #include "kernels/cpu/isa/float32.h"
 
-const isa ISA_AVX = {"AVX", FLOAT32_KERNELS, .most_strips = 2};
+const isa ISA_AVX = {"AVX", FLOAT32_KERNELS, .most_strips = 2, .most_panels = 32};
 #endif

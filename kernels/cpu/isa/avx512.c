@@ -5,5 +5,5 @@
 
 #include "kernels/cpu/isa/float32.h"
 
-const isa ISA_AVX512 = {"AVX-512", FLOAT32_KERNELS, .most_strips = 4};
+const isa ISA_AVX512 = {"AVX-512", FLOAT32_KERNELS, .most_strips = 4, .most_panels = 32};
 #endif

@@ -22,4 +22,4 @@ INLINE vector lesser(vector a, vector b) { return pick((vector_bits)(a < b), a, 
 
 #include "kernels/cpu/isa/float32.h"
 
-const isa ISA_BASELINE = {NAME, FLOAT32_KERNELS, .most_strips = 2};
+const isa ISA_BASELINE = {NAME, FLOAT32_KERNELS, .most_strips = 2, .most_panels = 32};

@@ -2,9 +2,10 @@
 #include "kernels/cpu/isa/all.h"
 
 #ifdef HAS_AMX
-#define ARITHMETIC PRECISION_EXACT
 enum { PARTS = MAX_PARTS };
 #include "kernels/cpu/isa/bf16.h"
+#include "kernels/cpu/isa/exact_power.h"
 
-const isa ISA_AMX_EXACT = {"AMX", PACKING_KERNELS, .parts = PARTS, AMX_KERNELS, .most_strips = 4};
+const isa ISA_AMX_EXACT = {"AMX",       PRECISION_EXACT,  PACKING_KERNELS,  .parts = PARTS,
+                           AMX_KERNELS, .most_strips = 4, .most_panels = 16};
 #endif

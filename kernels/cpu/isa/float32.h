@@ -1,7 +1,7 @@
 // Operands as floats, where packing is only a copy.
 #pragma once
+#include "kernels/cpu/isa/exact_power.h"
 
-#define ARITHMETIC PRECISION_EXACT
 enum { STEP_VALUES = LANES };
 
 INLINE void pack_pair(line *out, int index, int v, vector first, vector second) {
@@ -28,4 +28,4 @@ INLINE vector multiply_words(vector weights, vector activations, vector sums) {
 #include "kernels/cpu/isa/activations.h"
 #include "kernels/cpu/isa/vector_multiply.h"
 
-#define FLOAT32_KERNELS PACKING_KERNELS, .parts = 1, .multiply = vector_multiply
+#define FLOAT32_KERNELS PRECISION_EXACT, PACKING_KERNELS, .parts = 1, .multiply = vector_multiply
