@@ -6,14 +6,6 @@
 #include "encoder/commands/serve/routes.h"
 #include "encoder/formats/result_description.h"
 
-bool query_check(const encode_settings *settings, const format *kind, failure *why) {
-    if (settings->streams && settings->request.stop.kind != STAGE_OUTPUT)
-        return fail(why,
-                    "the option streams lays out the final rows for the language model; leave out the option stage");
-    return kind != &npy_format || settings->request.form.type != TYPE_BF16 ||
-           fail(why, "npy cannot hold bf16; use the option format safetensors, or the option dtype f16");
-}
-
 // A query can also undo the server's default.
 static bool parse_pool_or_none(const option *self, const char *text, failure *why) {
     int choice;
@@ -31,11 +23,12 @@ static bool read_query(exchange *asked, encode_settings *settings, const format 
     for (long i = 0; i < arrlen(asked->query); i += 2)
         if (!option_set(table, asked->query[i], asked->query[i + 1], &asked->why)) return false;
     if (settings->request.stop.kind == STAGE_PATCHES) settings->fingerprint = NULL; // it uses no weights
-    return query_check(settings, *kind, &asked->why);
+    return settings_check(settings, *kind, &asked->why);
 }
 
 static void state_sizes(exchange *asked, const description *what, const encode_settings *settings) {
-    snprintf(asked->grid, sizeof asked->grid, "%d,%d,%d", what->grid[0], what->grid[1], what->grid[2]);
+    if (!what->pages)
+        snprintf(asked->grid, sizeof asked->grid, "%d,%d,%d", what->grid[0], what->grid[1], what->grid[2]);
     size_t shape[3];
     const int dimensions = stored_shape(shape, what, settings);
     char *end = asked->shape;
@@ -52,10 +45,11 @@ static bool write_answer(exchange *asked, const encode_settings *settings, const
         answer.lent = asked->results[i];
         written = output_rows(&answer.out, answer.lent->values, answer.lent->rows, &asked->why);
     }
+    describe_last_part(&what, arrlast(asked->results));
     written = written && output_end(&answer.out, NULL, &asked->why);
     if (written) state_sizes(asked, &what, settings);
     if (!kind->is_text) asked->content_type = "application/octet-stream";
-    free(what.times);
+    description_free(&what);
     return written;
 }
 

@@ -3,9 +3,11 @@
 #include "base/allocate.h"
 #include "base/containers.h"
 #include "base/messages.h"
+#include "base/threads.h"
 #include "encoder/commands/wording.h"
 #include "encoder/core/scheduler.h"
 #include "encoder/formats/result_description.h"
+#include "encoder/media/signature.h"
 
 #include <sys/param.h>
 
@@ -78,23 +80,32 @@ static glmvis_result *await_part(exchange *asked, glmvis_request *request) {
     return NULL;
 }
 
+// The text may quote the file, so only what a header can hold is kept.
+static void note_damage(exchange *asked, const char *damage) {
+    snprintf(asked->damage, sizeof asked->damage, "%s", damage);
+    for (char *letter = asked->damage; *letter; letter++)
+        if (*letter < ' ' || *letter > '~') *letter = '?';
+}
+
 // A clip or a document comes in parts, so that it can be refused by its first.
 static bool collect_input(exchange *asked, const encoding *work, glmvis_request *request, double *answer_bytes) {
     const glmvis_result *part = await_part(asked, request);
     if (!part) return false;
-    const char *objection = work->objection ? work->objection(part) : NULL;
-    if (objection) return refuse(asked, HTTP_BAD_REQUEST, "%s", objection);
+    if (work->is_one_row_each && part->total_rows > 1)
+        return refuse(asked, HTTP_BAD_REQUEST, "it has several pages, and so no one embedding; send it to /embed");
     description what;
     describe_result(&what, NULL, part, work->settings);
-    free(what.times);
+    const size_t tokens = described_tokens(&what);
     *answer_bytes += output_size(work->kind, &what, work->settings);
+    description_free(&what);
     const size_t value_bytes = values_bytes(work->settings->request.form.type, part->total_rows * part->columns);
     if (!check_answer_size(asked, *answer_bytes) || !exchange_hold(asked, value_bytes)) return false;
 
     while (part && !part->is_last) part = await_part(asked, request);
     if (!part) return false;
+    if (part->damage) note_damage(asked, part->damage);
     asked->server->encoded_inputs++;
-    asked->server->encoded_tokens += described_tokens(&what);
+    asked->server->encoded_tokens += tokens;
     return true;
 }
 
@@ -118,15 +129,40 @@ static bool collect_all(exchange *asked, const encoding *work, glmvis_request **
     return true;
 }
 
-bool encode_inputs(exchange *asked, const encoding *work) {
-    work->settings->request.in_parts = true;
-    if (!request_options_complete(&work->settings->request, &asked->why)) return refuse_as(asked, HTTP_BAD_REQUEST);
-    if (!check_image_sizes(asked, work) || !enter_queue(asked, work->count)) return false;
+static bool run_requests(exchange *asked, const encoding *work) {
     glmvis_request **requests = allocate(work->count * sizeof(glmvis_request *));
     const bool encoded = submit_all(asked, work, requests) && collect_all(asked, work, requests);
     // From the back, so that none starts in the room that an earlier one leaves.
     for (int i = work->count - 1; i >= 0; i--) glmvis_request_free(requests[i]);
     free(requests);
+    return encoded;
+}
+
+static bool has_clip_or_pdf(const encoding *work) {
+    for (int i = 0; i < work->count; i++) {
+        const signature kind = signature_of(span_part(work->files[i], 0, SIGNATURE_BYTES));
+        if (kind == SIGNATURE_VIDEO || kind == SIGNATURE_PDF) return true;
+    }
+    return false;
+}
+
+// The library opens every clip that someone waits for, and here someone waits for each.
+static bool run_in_clip_place(exchange *asked, const encoding *work) {
+    while (exchange_check_client(asked)) {
+        const struct timespec until = time_after(WATCH_SECONDS);
+        if (sem_clockwait(&asked->server->clip_places, CLOCK_MONOTONIC, &until) != 0) continue;
+        const bool encoded = run_requests(asked, work);
+        sem_post(&asked->server->clip_places);
+        return encoded;
+    }
+    return false;
+}
+
+bool encode_inputs(exchange *asked, const encoding *work) {
+    work->settings->request.in_parts = true;
+    if (!request_options_complete(&work->settings->request, &asked->why)) return refuse_as(asked, HTTP_BAD_REQUEST);
+    if (!check_image_sizes(asked, work) || !enter_queue(asked, work->count)) return false;
+    const bool encoded = has_clip_or_pdf(work) ? run_in_clip_place(asked, work) : run_requests(asked, work);
     asked->server->queued_inputs -= work->count;
     return encoded;
 }

@@ -9,8 +9,7 @@ typedef struct {
     const char *list_name;     // by which a failure names one of them; NULL for the body itself
     encode_settings *settings; // whose request is completed here
     const format *kind;        // of the answer, to tell its size
-    // Optional. Says what is wrong with an input, given its first part, or returns NULL.
-    const char *(*objection)(const glmvis_result *first);
+    bool is_one_row_each;
 } encoding;
 
 // Adds to asked->results. If one input fails, so does the request.

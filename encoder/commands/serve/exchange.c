@@ -14,7 +14,6 @@ exchange *exchange_open(server *owner) {
     self->start_time = omp_get_wtime();
     self->status = HTTP_OK;
     self->content_type = "application/json";
-    owner->open_requests++;
     return self;
 }
 
@@ -34,7 +33,7 @@ static void free_contents(exchange *self) {
 void exchange_close(exchange *self) {
     free_contents(self);
     arrfree(self->query);
-    self->server->open_requests--;
+    self->server->accepted_requests -= self->is_accepted;
     free(self);
 }
 

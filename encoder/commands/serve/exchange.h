@@ -47,14 +47,15 @@ struct exchange {
     const char *host, *origin, *fetch_site, *authorization; // headers, or NULL
     size_t stated_bytes;                                    // of the body; 0 if it comes in chunks
     const route *route;                                     // NULL if it has none
+    bool is_accepted;                                       // as work, which the server finishes before it stops
     char *body;                                             // followed by a NUL
     size_t body_bytes, body_capacity;
 
     int status;
     failure why; // unless the status is HTTP_OK
     const char *content_type;
-    char grid[48], shape[72]; // headers, unless they are empty
-    struct iovec *pieces;     // of the answer; this and the next two are stb_ds arrays
+    char grid[48], shape[72], damage[256]; // headers, unless they are empty
+    struct iovec *pieces;                  // of the answer; this and the next two are stb_ds arrays
     void **copies;
     glmvis_result **results; // in order, each input's parts together
     size_t answer_bytes, held_bytes;

@@ -140,6 +140,7 @@ static void add_headers(struct MHD_Response *response, const exchange *asked, co
         {"X-Content-Type-Options", "nosniff"},
         {"Glmvis-Grid-THW", asked->grid},
         {"Glmvis-Shape", asked->shape},
+        {"Glmvis-Damage", asked->damage},
         {MHD_HTTP_HEADER_WWW_AUTHENTICATE, status == HTTP_UNAUTHORIZED ? "Bearer" : ""},
         {MHD_HTTP_HEADER_ALLOW, status == HTTP_WRONG_METHOD ? asked->route->method : ""},
         {MHD_HTTP_HEADER_RETRY_AFTER, status == HTTP_UNAVAILABLE ? "1" : ""},

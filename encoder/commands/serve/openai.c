@@ -34,10 +34,6 @@ static bool read_input(span *out, cJSON *item, failure *why) {
                      "data URL, like data:image/jpeg;base64,...");
 }
 
-static const char *object_to_pages(const glmvis_result *first) {
-    return first->total_rows > 1 ? "it has several pages, and so no one embedding; send it to /embed" : NULL;
-}
-
 static bool write_answer(exchange *asked, const encode_settings *settings, bool as_base64) {
     size_t tokens = 0;
     answer_text(asked, copy_text("{\"object\":\"list\",\"model\":\"" MODEL_ID "\",\"data\":["));
@@ -45,8 +41,8 @@ static bool write_answer(exchange *asked, const encode_settings *settings, bool 
         const glmvis_result *result = asked->results[i];
         description what;
         describe_result(&what, NULL, result, settings);
-        free(what.times);
         tokens += described_tokens(&what);
+        description_free(&what);
         answer_text(asked, format_text("%s{\"object\":\"embedding\",\"index\":%ld,\"embedding\":", i ? "}," : "", i));
         if (as_base64) {
             char *digits = base64_encode(result->values, result->columns * sizeof(float));
@@ -78,7 +74,7 @@ static bool answer_parsed(exchange *asked, cJSON *body) {
     span *files = NULL;
     const bool answered = json_files(asked, &files, body, "input", read_input) &&
                           encode_inputs(asked, &(encoding){files, (int)arrlen(files), "input", &settings, &json_format,
-                                                           object_to_pages}) &&
+                                                           .is_one_row_each = true}) &&
                           write_answer(asked, &settings, as_base64);
     arrfree(files);
     return answered;

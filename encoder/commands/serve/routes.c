@@ -14,6 +14,14 @@ static bool check_ready(exchange *asked) {
                   state == SERVER_BROKEN ? "the encoder has failed" : "the server is stopping");
 }
 
+// It is counted first, so that a server that has found none counted accepts no more.
+static bool accept_work(exchange *asked) {
+    asked->server->accepted_requests++;
+    asked->is_accepted = check_ready(asked);
+    if (!asked->is_accepted) asked->server->accepted_requests--;
+    return asked->is_accepted;
+}
+
 static bool answer_health(exchange *asked) {
     answer_text(asked, copy_text("{\"status\":\"ready\"}\n"));
     return check_ready(asked);
@@ -47,5 +55,5 @@ bool route_admit(exchange *asked) {
                       "/v1/models, /health and /metrics, and with --sglang, /encode and /scheduler_receive_url");
     if (strcmp(strcmp(asked->method, "HEAD") ? asked->method : "GET", found->method) != 0)
         return refuse(asked, HTTP_WRONG_METHOD, "%s takes %s", found->path, found->method);
-    return (!found->starts_work || check_ready(asked)) && exchange_check_body_size(asked, asked->stated_bytes);
+    return exchange_check_body_size(asked, asked->stated_bytes) && (!found->starts_work || accept_work(asked));
 }

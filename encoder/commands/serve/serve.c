@@ -3,7 +3,6 @@
 #include "base/containers.h"
 #include "base/threads.h"
 #include "encoder/commands/commands.h"
-#include "encoder/commands/encode/pipeline.h"
 #include "encoder/commands/serve/access.h"
 #include "encoder/commands/serve/embed.h"
 #include "encoder/commands/serve/http.h"
@@ -108,7 +107,7 @@ static bool open_listener(int *listener, failure *why) {
 
 static bool start_encoder(failure *why) {
     request_options completed = serving.defaults.request;
-    if (!query_check(&serving.defaults, serving.default_format, why) || !request_options_complete(&completed, why))
+    if (!settings_check(&serving.defaults, serving.default_format, why) || !request_options_complete(&completed, why))
         return false;
     engine *started = engine_start(&chosen.engine, why);
     serving.encoder = started ? scheduler_start(started, omp_get_max_threads(), why) : NULL;
@@ -151,10 +150,10 @@ static void keep_up(double seconds) {
 // While it stops it still listens, to tell new clients so, and for the ranks that accepted work waits for.
 static int serve_until_stopped(void) {
     while (serving.state == SERVER_READY) keep_up(UPKEEP_SECONDS);
-    if (serving.state == SERVER_STOPPING && serving.open_requests)
+    if (serving.state == SERVER_STOPPING && serving.accepted_requests)
         say("stopping once the accepted requests are answered; the same signal again stops at once");
-    while (serving.state == SERVER_STOPPING && serving.open_requests) keep_up(WATCH_SECONDS);
-    for (const double end = omp_get_wtime() + BROKEN_SECONDS; serving.open_requests && omp_get_wtime() < end;)
+    while (serving.state == SERVER_STOPPING && serving.accepted_requests) keep_up(WATCH_SECONDS);
+    for (const double end = omp_get_wtime() + BROKEN_SECONDS; serving.accepted_requests && omp_get_wtime() < end;)
         keep_up(WATCH_SECONDS);
     if (serving.state == SERVER_BROKEN) _exit(EXIT_CANNOT_RUN); // a faulty device may hang whatever would close it
     http_stop();
@@ -170,6 +169,7 @@ int command_serve(int argc, char **argv) {
     options_parse(&command, argc, argv);
     set_limits();
     sem_init(&serving.should_stop, 0, 0);
+    sem_init(&serving.clip_places, 0, MAX_OPEN_CLIPS_AND_PDFS);
 
     failure why;
     int listener = -1;

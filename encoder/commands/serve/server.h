@@ -11,7 +11,8 @@
 
 enum {
     MAX_CONNECTIONS = 1024,
-    MAX_REQUEST_INPUTS = 2048, // as OpenAI's service has
+    MAX_REQUEST_INPUTS = 2048,   // as OpenAI's service has
+    MAX_OPEN_CLIPS_AND_PDFS = 8, // each takes processes, whose memory the library does not count
     // A body or an answer may take the time-out, and then a second for each so many bytes.
     SLOWEST_BYTES_PER_SECOND = 100000,
 };
@@ -41,7 +42,7 @@ typedef struct {
     bool serves_sglang;
 
     _Atomic server_state state;
-    sem_t should_stop;
-    atomic_int connections, open_requests, queued_inputs;
+    sem_t should_stop, clip_places;
+    atomic_int connections, accepted_requests, queued_inputs;
     atomic_size_t held_bytes, encoded_inputs, encoded_tokens;
 } server;

@@ -88,19 +88,16 @@ static bool read_item(span *out, cJSON *item, failure *why) {
     return !hash || check_hash(*out, hash, why);
 }
 
-static const char *object_to_others(const glmvis_result *first) {
-    return first->media == GLMVIS_IMAGE ? NULL : "it is a clip or a document, not an image";
-}
-
 static bool encode_items(exchange *asked, const cJSON *body) {
     const char *modality = json_text(body, "modality");
     if (!modality || strcasecmp(modality, "image") != 0)
         return refuse(asked, HTTP_BAD_REQUEST, "modality must be IMAGE: this encoder gives SGLang no video or audio");
     encode_settings settings = settings_of_form(asked->server, (output_form){.type = TYPE_BF16});
+    settings.request.media.only_images = true;
     span *files = NULL;
     const bool encoded = json_files(asked, &files, body, "mm_items", read_item) &&
                          encode_inputs(asked, &(encoding){files, (int)arrlen(files), "mm_items", &settings, &raw_format,
-                                                          object_to_others});
+                                                          .is_one_row_each = false});
     arrfree(files);
     return encoded;
 }
