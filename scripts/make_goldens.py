@@ -20,7 +20,7 @@ def sketch(values: torch.Tensor) -> bytes:
     """The values, added with pseudo-random signs into a few sums. tests/test_golden.c has the same function."""
     index = np.arange(values.numel(), dtype=np.uint32)
     mixed = index * np.uint32(0x9E3779B1)
-    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)
+    mixed = (mixed ^ (mixed >> np.uint32(15))) * np.uint32(0x85EBCA6B)
     signed = np.where(mixed >> 31, -1.0, 1.0) * values.flatten().numpy()
     return np.bincount(index % SKETCH_SIZE, signed, SKETCH_SIZE).astype("<f4").tobytes()
 
