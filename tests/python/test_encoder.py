@@ -128,11 +128,11 @@ def test_ctrl_c_is_answered_and_the_encoder_goes_on(start_script):
             print("waiting")
             encoder.encode(np.zeros((2000, 420, 420, 3), np.uint8))  # many minutes of work
         except KeyboardInterrupt:
-            print(encoder.encode(np.zeros((28, 28, 3), np.uint8), stage="patches").embedding.shape)
+            print(encoder.encode(np.zeros((28, 28, 3), np.uint8)).embedding.shape)
     """)
     assert script.stdout.readline() == "waiting\n"
     threading.Timer(0.5, script.send_signal, [signal.SIGINT]).start()
-    assert script.communicate(timeout=60) == ("(64, 1176)\n", "")
+    assert script.communicate(timeout=60) == ("(16, 4096)\n", "")
 
 
 def test_a_program_may_end_with_work_under_way(start_script):
