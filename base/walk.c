@@ -33,10 +33,6 @@ static void report(const walk *self, walk_finding found, const char *path) {
 // The keys sort by folder and then by bytes, so that the order is the same in every locale.
 static char *entry_key(uint64_t folder, const char *name) { return JOIN_TEXTS(key_of(folder).text, name); }
 
-static bool is_wanted(const walk *self, const char *name) {
-    return *name != '.' || (self->hidden_too && strcmp(name, ".") != 0 && strcmp(name, "..") != 0);
-}
-
 // Sets errno if it fails.
 static bool note_entries(walk *self, const char *path, uint64_t number) {
     DIR *folder = opendir(path);
@@ -45,7 +41,7 @@ static bool note_entries(walk *self, const char *path, uint64_t number) {
         errno = 0;
         const struct dirent *entry = readdir(folder);
         if (!entry) break;
-        if (!is_wanted(self, entry->d_name)) continue;
+        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")) continue;
         char *key = entry_key(number, entry->d_name);
         map_put(self->entries, key, &(folder_entry){number, entry->d_type}, entry->d_name);
         free(key);
@@ -113,7 +109,10 @@ static void descend(walk *self, const char *folder, int links) {
     folder_entry entry;
     for (const char *name; (name = map_next(self->entries, &entry)) && entry.folder == number;) {
         char *path = JOIN_TEXTS(folder, name);
-        if (take_entry(self, path, entry.type, links)) seek_after(self, number, path + strlen(folder));
+        if (*name == '.' && !self->hidden_too)
+            report(self, WALK_HIDDEN, path);
+        else if (take_entry(self, path, entry.type, links))
+            seek_after(self, number, path + strlen(folder));
         free(path);
     }
 }

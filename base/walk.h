@@ -10,10 +10,12 @@ typedef enum {
     WALK_BROKEN_LINK,       // errno has the cause
     WALK_UNREADABLE_FOLDER, // likewise
     WALK_REPEATED_FOLDER,
+    WALK_HIDDEN, // a file or a folder, unless `hidden_too` is set
 } walk_finding;
 
 // `name` is the end of `path` that lies within the root. A folder's path ends with a slash.
 typedef void walk_visitor(void *context, walk_finding found, const char *path, const char *name);
 
-// Pipes, devices and sockets are passed over, and so are names that start with a dot unless `hidden_too` is set.
+// Pipes, devices and sockets are passed over. Names that start with a dot are only reported, unless `hidden_too` is
+// set.
 void walk_folder(const char *root, bool hidden_too, walk_visitor *visit, void *context);

@@ -175,6 +175,7 @@ static void list_finding(void *context, walk_finding found, const char *path, co
     switch (found) {
     case WALK_REPEATED_FOLDER: listing->repeated_folders++; break;
     case WALK_UNREADABLE_FOLDER: list_failure(self, path, strerror(errno)); break;
+    case WALK_HIDDEN: passed_over_add(&self->passed_over, FILE_HIDDEN, path); break;
     case WALK_BROKEN_LINK: list_broken_link(self, path, name); break;
     case WALK_FILE:
         if (is_taken_from_folders(self, path)) return list_found_file(self, path, name, NULL);
