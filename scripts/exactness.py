@@ -2,7 +2,8 @@
 
     python scripts/exactness.py -m CHECKPOINT
 
-It prints a Markdown table: the checkpoint at several sizes, and then harsh variations of it.
+It prints a Markdown table: the checkpoint at several sizes, and then harsh variations of it. It needs the
+Python package.
 """
 
 import argparse
@@ -14,11 +15,12 @@ from pathlib import Path
 import peers
 import reference
 import torch
-from benchmark import WORKLOADS, Row, encode, packed, picture, print_table
+from benchmark import WORKLOADS, Row, packed, picture, print_table
 from PIL import Image
-from program import Program, add_program_options
 from safetensors.torch import save_file
 from torch import Tensor
+
+import glmvis
 
 Variation = Callable[[str, Tensor], Tensor]
 
@@ -41,13 +43,14 @@ def attend_by_head(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return torch.cat([peers.sdpa(*heads) for heads in zip(*(x.split(1, 2) for x in (q, k, v)), strict=True)], 2)
 
 
-def measure(glmvis: Program, images: dict[str, Image.Image]) -> list[Row]:
-    single = reference.load(glmvis.checkpoint, torch.float32, "cuda")
+def measure(checkpoint: Path, images: dict[str, Image.Image]) -> list[Row]:
+    single = reference.load(checkpoint, torch.float32, "cuda")
     # transformers would do its norms and rotations in float32, whatever the weights' type.
-    double = peers.Tuned(reference.load(glmvis.checkpoint, torch.float64, "cuda"))
+    double = peers.Tuned(reference.load(checkpoint, torch.float64, "cuda"))
+    encoder = glmvis.Encoder(checkpoint, "cuda", "exact")
     rows = []
     for name, image in images.items():
-        found = encode(glmvis, image, "--precision", "exact")
+        found = encoder.encode(image).embedding
         theirs = reference.embed(single, *packed([image], torch.float32))
         true = double.prepare(*packed([image], torch.float64), attend_by_head, compiled=False)()
         rows.append({
@@ -62,19 +65,18 @@ def measure(glmvis: Program, images: dict[str, Image.Image]) -> list[Row]:
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    add_program_options(parser)
-    glmvis = Program(parser.parse_args())
+    parser.add_argument("-m", "--model", type=Path, required=True, metavar="FOLDER", help="a checkpoint folder")
+    checkpoint = parser.parse_args().model
     images = {name: picture(*WORKLOADS[name][:2]) for name in ("224", "vga", "1080p", "12mp")}
-    rows = measure(glmvis, images | {"Flat colour, 1080p": Image.new("RGB", (1920, 1080), "teal")})
+    rows = measure(checkpoint, images | {"Flat colour, 1080p": Image.new("RGB", (1920, 1080), "teal")})
 
-    tensors = reference.load(glmvis.checkpoint, torch.bfloat16).state_dict()
+    tensors = reference.load(checkpoint, torch.bfloat16).state_dict()
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(glmvis.checkpoint / "config.json", folder)
-        glmvis.checkpoint = Path(folder)
+        shutil.copy(checkpoint / "config.json", folder)
         for case, vary in VARIATIONS.items():
             varied = {reference.PREFIX + name: vary(name, values) for name, values in tensors.items()}
-            save_file(varied, glmvis.checkpoint / "model.safetensors")
-            rows += measure(glmvis, {case: images["vga"]})
+            save_file(varied, Path(folder, "model.safetensors"))
+            rows += measure(Path(folder), {case: images["vga"]})
     print_table(rows)
 
 
