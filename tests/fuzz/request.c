@@ -56,6 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         serving.encoder = scheduler_start(NULL, 1, &(failure){0});
         sem_init(&serving.clip_places, 0, 1);
         serving.defaults.request = DEFAULT_REQUEST_OPTIONS;
+        serving.defaults.request.media.only_images = true; // or the time would go to starting ffprobe
     }
     char *text = memcpy(calloc(size + 1, 1), bytes, size);
     network_parse(&(ip_network){0}, text);
