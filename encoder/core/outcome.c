@@ -73,7 +73,7 @@ bool outcome_average(outcome *self, output_form form) {
     for (size_t i = 0; i < columns; i++) squares += sums[i] * sums[i];
     const double divisor = form.normalize && squares > 0 ? sqrt(squares) : (double)result->rows;
 
-    float mean[OUT_WIDTH];
+    float mean[OUT_WIDTH] = {0};
     for (size_t i = 0; i < columns; i++) mean[i] = (float)(sums[i] / divisor);
     values_narrow(result->values, form.type, mean, columns);
     result->rows = 1;

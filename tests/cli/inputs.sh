@@ -212,4 +212,93 @@ test_a_finished_archive_is_not_read_again() {
     contains stderr '6 encoded'
 }
 
+test_a_run_says_what_it_passed_over() {
+    local name command
+    for name in a.png b.dat c; do picture "in/$name" 28 28; done
+    for name in a.txt a.json d.mp4 e.pdf f.tar g.NEF h.docx i.zip; do echo text >"in/$name"; done
+    for command in info encode; do
+        expect 0 "$GLMVIS" $command in --stage patches --min-tokens 1 -o out --overwrite --prune
+        contains stderr 'passed over 1 PDF (in/e.pdf); --documents'
+        contains stderr 'passed over 1 video (in/d.mp4); --videos'
+        contains stderr 'passed over 1 tar file (in/f.tar)'
+        contains stderr 'passed over 2 pictures under an unknown extension (in/b.dat, ...)'
+        contains stderr 'passed over 2 files in a format that glmvis does not read (in/g.NEF, ...)'
+        contains stderr 'passed over 1 file of no known kind (in/i.zip)'
+        contains stderr 'passed over 2 sidecar files'
+        [[ $command == encode || ! -e out ]]
+    done
+    expect 0 patches in -o out -q
+    contains stderr 'passed over 1 PDF'
+    lacks stderr sidecar
+    expect 0 "$GLMVIS" info in -o all.jsonl
+    contains stdout 'as json'
+}
+
+test_a_member_is_told_by_its_content() {
+    need_tar
+    picture in/0.img 28 28
+    picture in/1 28 28 1
+    echo label | tee in/0.cls >in/2.xyz
+    tar -C in --sort=name -cf a.tar .
+    for _ in 1 2; do
+        expect 0 patches a.tar -o out
+        contains stderr 'passed over 1 file of no known kind (a.tar/2.xyz)'
+    done
+    equal "$(files out)" '0.img.npy 1.npy manifest.jsonl'
+    patches in/1 -f npy | cmp - out/1.npy
+}
+
+test_an_archive_may_be_piped() {
+    need_tar
+    pictures in 6
+    patches in -o plain
+    patches - -o out < <(tar -C in -c .)
+    same_results plain out
+    expect 0 patches <(tar -C in -cz .) -o out
+    contains stderr '0 encoded, 6 already finished'
+    patches - -o shared --shard 0/2 < <(tar -C in -c .)
+    patches - -o shared --shard 1/2 < <(tar -C in -c .)
+    same_results plain shared
+    equal "$(cat shared/manifest* | grep -c '"done"')" 6
+    patches - -o all.npy < <(tar -C in -c .)
+    equal "$(wc -l <all.npy.paths.txt)" 6
+    # Another stream is another source, even if its names are the same.
+    picture other/100.png 28 28 9
+    expect 1 patches - -o out < <(tar -C other -c .)
+    same_results plain out
+    patches - -o all.npy < <(tar -C other -c .)
+    equal "$(wc -l <all.npy.paths.txt)" 7
+    expect 1 patches - -o cut < <(tar -C in -cz . | head -c -4)
+    equal "$(files cut)" manifest.jsonl
+    TMPDIR=/nonexistent expect 1 patches - < <(tar -C in -c .)
+    contains stderr TMPDIR
+}
+
+test_images_joined_on_standard_input_are_refused() {
+    local images=$ROOT/tests/images
+    printf '\0\0\0\20ftypisom\0\0\0\0\0\0\0\14mdat\377\330\377\340' | cat "$images/420.jpg" - >motion.jpg
+    expect 0 patches - <motion.jpg
+    expect 0 patches - <"$images/two-views.mpo"
+    local first
+    for first in motion.jpg "$images"/{two-views.mpo,rgb.png}; do
+        expect 1 patches - < <(cat "$first" "$images/gray.jpg")
+        contains stderr 'standard input: it holds several images'
+    done
+}
+
+test_levels_bear_only_on_the_images_that_need_them() {
+    mkdir in
+    cp "$ROOT"/tests/images/{12-bit,rgb}.png in
+    local output
+    for output in out all.npy; do
+        expect 1 patches in -o $output
+        contains stderr 'set --levels'
+        expect 0 patches in -o $output --levels stretch
+        contains stderr '1 encoded, 1 already finished'
+        expect 2 patches in -o $output --levels 0:4095
+        contains stderr 'levels was "stretch" and is now "0:4095"'
+    done
+    expect 2 patches in --levels 9:1
+}
+
 run_tests "$@"

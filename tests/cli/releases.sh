@@ -90,4 +90,37 @@ test_what_it_left_wrong_is_redone() {
     cmp <(tail -c 4096 swapped.npy) <(again repeats.tar -f raw | tail -c 4096)
 }
 
+# Makes a store look as release 0.1.0 left it, in what bears on how its inputs were read.
+age() { sed -i -E 's/,"(reader|levels|as_stored)":[^,}]*//g' "$@"; }
+
+test_what_is_now_read_otherwise_is_redone_or_named() {
+    need ffmpeg ffprobe
+    mkdir in
+    ffmpeg -nostdin -v error -f lavfi -i testsrc2=size=56x56:duration=1 in/plain.mp4 -vf setsar=2 in/wide.mp4
+    cp "$ROOT"/tests/images/{12-bit,rgb}.png in
+    picture new.png 28 28
+    local output manifest
+    for output in out all.npy; do
+        [[ $output == out ]] && manifest=out/manifest.jsonl || manifest=all.npy.manifest.jsonl
+        patches in --videos --as-stored --levels 0:65535 -o $output
+        age $manifest
+        expect 0 patches in/rgb.png --full-names new.png -o $output
+        contains stderr 'in/wide.mp4: its result is from release 0.1.0'
+        contains stderr 'may be stale: 2;'
+        expect 1 patches in --videos -o $output
+        contains stderr '1 encoded, 2 already finished, 1 failed'
+        contains $manifest '"path":"in/wide.mp4","width":112'
+
+        patches in --videos --as-stored --levels stretch --overwrite -o $output
+        age $manifest
+        for _ in 1 2; do
+            expect 0 patches in --videos --as-stored --levels stretch -o $output
+            contains $manifest '"path":"in/wide.mp4","width":56'
+        done
+        contains stderr '0 encoded, 4 already finished'
+        expect 2 patches in --videos --levels stretch -o $output
+        contains stderr 'as_stored was true and is now false'
+    done
+}
+
 run_tests "$@"

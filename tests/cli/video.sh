@@ -1,35 +1,8 @@
 #!/usr/bin/env bash
 # Clips and folders of frames. tests/test_preprocessing.c holds folders to transformers' patches; here, clips are held
 # to folders of the frames that they should yield.
-# shellcheck source=tests/cli/harness.sh
-source "$(dirname "$0")/harness.sh"
-
-quiet_ffmpeg() { ffmpeg -nostdin -v error -y "$@"; }
-
-# clip FILE FRAMES RATE [OPTION...]: a test pattern in which every frame differs.
-clip() {
-    need ffmpeg ffprobe
-    quiet_ffmpeg -f lavfi -i "testsrc2=size=${SIZE:-96x64}:rate=$3" -frames:v "$2" "${@:4}" "file:$1"
-}
-
-# yields CLIP "INDEX..." [OPTION...]: its patches are those of these frames, as ffmpeg extracts them.
-yields() {
-    local index place=0
-    rm -rf all chosen && mkdir all chosen
-    quiet_ffmpeg -i "file:$1" -vf "${FILTER:-null}" -fps_mode passthrough -start_number 0 all/%d.ppm
-    for index in $2; do cp "all/$index.ppm" "chosen/$((place++)).ppm"; done
-    "$GLMVIS" encode --stage patches -f raw "${@:3}" -- "$1" >found
-    "$GLMVIS" encode --stage patches -f raw "${@:3}" --frames chosen >wanted
-    cmp found wanted || fail "$1 does not give frames $2"
-}
-
-# refused CLIP TEXT
-refused() {
-    expect 1 "$GLMVIS" encode --stage patches "$1" -o out.npy
-    contains stderr "$1"
-    contains stderr "$2"
-    [[ ! -e out.npy ]] || fail "$1 left an output"
-}
+# shellcheck source=tests/cli/clips.bash
+source "$(dirname "$0")/clips.bash"
 
 test_two_frames_a_second_with_grid_and_times() {
     clip a.mp4 90 30
