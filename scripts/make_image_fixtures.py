@@ -353,6 +353,7 @@ def jpeg_2000() -> None:
     equals(save("gray-16.jp2", Image.fromarray(WIDE[..., 0])), SAMPLES[..., 0])
     lines.append(save("ycc.jp2", RGB.convert("YCbCr")) + " resembles rgb.png 2")
     same_as(run("10-bit.jp2", "convert rgb.png -depth 10"), "rgb.png")
+    same_as(write("no-end.jp2", read("tiles.jp2")[:-2]), "rgb.png")
     lines.append(write("half-downloaded.jp2", read("rgb.jp2")[:-60] + bytes(60)) + " refused cut")
 
 
@@ -372,6 +373,7 @@ def tga_psd_ico() -> None:
     on_white = np.array(Image.alpha_composite(Image.new("RGBA", RGB.size, "white"), RGBA))
     on_white[..., 3] = SAMPLES[..., 3]
     lines.append(write("alpha.psd", photoshop(on_white, struct.pack(">Ih", 2, -1))) + " resembles rgba.png 0.5")
+    same_as(run("straight-alpha.psd", "convert rgba.png"), "rgba.png")
     equals(save("png.ico", RGBA, sizes=[(16, 16), RGB.size]), SAMPLES)
     equals(save("bitmap.ico", RGBA, sizes=[(16, 16), RGB.size], bitmap_format="bmp"), SAMPLES)
     equals(run("mask.ico", "convert transparent.gif"))

@@ -30,16 +30,22 @@ enum { MAX_COMPONENTS = 5, MAX_TILES = 1 << 14 };
 
 static span find_code_stream(span file) { return is_bare(file) ? file : box_content(file, "jp2c"); }
 
-// From the code stream's first segment.
+// The code stream's first segment has the far corner of the image, its near corner, the size of a tile, the tiles'
+// corner, and the components.
+static span find_sizes(span file) { return span_from(find_code_stream(file), 8); }
+
+static double count_tiles(span sizes) {
+    return ceil(((double)span_big(sizes, 0, 4) - span_big(sizes, 24, 4)) / span_big(sizes, 16, 4)) *
+           ceil(((double)span_big(sizes, 4, 4) - span_big(sizes, 28, 4)) / span_big(sizes, 20, 4));
+}
+
 static bool read_header(image_source *source, failure *why) {
-    const span size = span_from(find_code_stream(source->file), 8);
+    const span size = find_sizes(source->file);
     if (size.size < 37) return fail_cut(why, "JPEG 2000");
     const int64_t right = span_big(size, 0, 4), bottom = span_big(size, 4, 4);
-    const double tiles = ceil((double)(right - span_big(size, 24, 4)) / span_big(size, 16, 4)) *
-                         ceil((double)(bottom - span_big(size, 28, 4)) / span_big(size, 20, 4));
     const uint32_t components = span_big(size, 32, 2), depth = span_big(size, 34, 1); // the sign, and the bits less 1
     if (components > MAX_COMPONENTS) return fail_unsupported(why, "a multispectral JPEG 2000");
-    if (!(tiles <= MAX_TILES))
+    if (!(count_tiles(size) <= MAX_TILES))
         return fail(why, "the JPEG 2000 is past the limit of %d tiles; save it again", MAX_TILES);
     source->header = (image_header){right - span_big(size, 8, 4), bottom - span_big(size, 12, 4), UPRIGHT,
                                     12 * (int)MAX(components, 3), .deep = depth > 7};
@@ -47,7 +53,7 @@ static bool read_header(image_source *source, failure *why) {
 }
 
 typedef struct {
-    span file;
+    span file; // up to the end of its last tile
     size_t position;
     char damage[256]; // OpenJPEG's first complaint
     opj_codec_t *codec;
@@ -55,9 +61,14 @@ typedef struct {
     opj_image_t *image;
 } reader;
 
+// OpenJPEG insists on it, so it is supplied whatever the file has there.
+static const uint8_t end_marker[] = {0xff, 0xd9};
+
 static OPJ_SIZE_T read_bytes(void *out, OPJ_SIZE_T size, void *context) {
     reader *self = context;
-    const span part = span_part(self->file, self->position, size);
+    const span part = self->position < self->file.size
+                          ? span_part(self->file, self->position, size)
+                          : span_part((span){end_marker, sizeof end_marker}, self->position - self->file.size, size);
     memcpy(out, part.data, part.size);
     self->position += part.size;
     return part.size ? part.size : (OPJ_SIZE_T)-1;
@@ -86,7 +97,7 @@ static bool read_image(reader *self, failure *why) {
     api.opj_set_default_decoder_parameters(&parameters);
     api.opj_set_error_handler(self->codec, on_error, self);
     api.opj_stream_set_user_data(self->stream, self, NULL);
-    api.opj_stream_set_user_data_length(self->stream, self->file.size);
+    api.opj_stream_set_user_data_length(self->stream, self->file.size + sizeof end_marker);
     api.opj_stream_set_read_function(self->stream, read_bytes);
     api.opj_stream_set_skip_function(self->stream, skip_bytes);
     api.opj_stream_set_seek_function(self->stream, seek);
@@ -97,10 +108,24 @@ static bool read_image(reader *self, failure *why) {
     return fail_damaged(why, "JPEG 2000", *self->damage ? self->damage : "it cannot be decoded");
 }
 
-// OpenJPEG leaves missing tiles black, and takes zeros for empty packets.
-static bool has_end_marker(span file) {
-    const span codes = span_without_last_zeros(find_code_stream(file));
-    return SPAN_FIND(SPAN_FIND(codes, "\xff\x90\0\x0a"), "\xff\xd9").size;
+// Returns where the last tile ends, or 0 if one is missing or cut. OpenJPEG would leave that black, and takes zeros for
+// empty packets. A part of a tile starts with its length, its index and the number of that tile's parts.
+static size_t find_tiles_end(span file) {
+    span rest = span_from(find_code_stream(file), 2);
+    while (rest.size && !SPAN_HAS(rest, 0, "\xff\x90")) rest = span_from(rest, 2 + span_big(rest, 2, 2));
+    size_t tiles = 0, parts = 0, stated_parts = 0;
+    for (; SPAN_HAS(rest, 0, "\xff\x90"); parts++) {
+        const size_t stated = span_big(rest, 6, 4); // 0 means up to the end marker
+        const size_t length = stated ? stated : rest.size - SPAN_FIND(rest, "\xff\xd9").size;
+        if (length < 12 || length + (stated ? 0 : sizeof end_marker) > rest.size) return 0;
+        const bool is_first = span_big(rest, 10, 1) == 0;
+        tiles += is_first;
+        stated_parts += is_first * span_big(rest, 11, 1);
+        rest = (span){rest.data + length, rest.size - length};
+    }
+    const size_t end = rest.data - file.data;
+    const bool is_written = span_without_last_zeros(file).size + 2 > end;
+    return parts && parts >= stated_parts && (double)tiles >= count_tiles(find_sizes(file)) && is_written ? end : 0;
 }
 
 // One line of all channels, at the depth of the first. A smaller plane is repeated, as OpenJPEG's own tools do.
@@ -168,8 +193,8 @@ static bool paint(painter *out, const opj_image_t *image, const image_source *so
 }
 
 static bool decode(painter *out, const image_source *source, failure *why) {
-    if (!has_end_marker(source->file)) return fail_cut(why, "JPEG 2000");
-    reader self = {.file = source->file};
+    reader self = {.file = span_part(source->file, 0, find_tiles_end(source->file))};
+    if (!self.file.size) return fail_cut(why, "JPEG 2000");
     const bool painted = read_image(&self, why) && is_usable(self.image, why) && paint(out, self.image, source, why);
     api.opj_image_destroy(self.image);
     api.opj_stream_destroy(self.stream);
@@ -177,9 +202,8 @@ static bool decode(painter *out, const image_source *source, failure *why) {
     return painted;
 }
 
-// Coded data never holds the end marker.
 static span after_end(span file) {
-    return is_bare(file) ? span_from(SPAN_FIND(file, "\xff\xd9"), 2) : boxes_after_end(file);
+    return is_bare(file) ? span_from(file, find_tiles_end(file) + sizeof end_marker) : boxes_after_end(file);
 }
 
 const decoder jpeg2000_decoder = {"JPEG 2000", recognise, &library, read_header, decode, after_end};

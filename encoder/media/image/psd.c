@@ -43,8 +43,12 @@ static bool read_header(image_source *source, failure *why) {
     return true;
 }
 
-// The merged picture has been blended with white.
+// Photoshop blends the merged picture with white. ImageMagick does not, which shows in a pixel that is too dark for
+// that.
 static void remove_white(uint8_t *pixels, size_t count) {
+    enum { ROUNDING = 2 };
+    for (size_t i = 0; i < 4 * count; i++)
+        if (i % 4 < 3 && pixels[i] + pixels[i | 3] < 255 - ROUNDING) return;
     for (size_t i = 0; i < count; i++)
         for (int c = 0; c < 3; c++) pixels[4 * i + c] = MAX(pixels[4 * i + c] + pixels[4 * i + 3] - 255, 0);
     unpremultiply(pixels, count, 4);
