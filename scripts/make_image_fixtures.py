@@ -205,7 +205,9 @@ def bmp() -> None:
     equals(run("rle.bmp", "convert palette.png -type palette -compress RLE -define bmp:format=bmp3"))
     lines.append(write("half-downloaded.bmp", read("rle.bmp")[:-60] + bytes(60)) + " refused cut")
     same_as(write("offset-54.bmp", read("palette.bmp")[:10] + b"\x36\0\0\0" + read("palette.bmp")[14:]), "palette.bmp")
-    same_as(assemble("unset-alpha.bmp", info(124, HEIGHT, 3, *masks), bgra * np.uint8([1, 1, 1, 0])), "rgb.png")
+    same_as(
+        assemble("unset-alpha.bmp", info(124, HEIGHT, 3, *masks), bgra * np.array([1, 1, 1, 0], np.uint8)), "rgb.png"
+    )
     same_as(assemble("alpha-masks.bmp", info(40, HEIGHT, 6, *masks), bgra), "rgba.png")
     same_as(assemble("os2-short.bmp", struct.pack("<3i2H", 16, WIDTH, HEIGHT, 1, 32), bgra), "rgb.png")
     same_as(assemble("wrapped-png.bmp", info(40, HEIGHT, 5), np.frombuffer(read("rgba.png"), "u1")), "rgba.png")
@@ -326,10 +328,11 @@ def rare_tiffs() -> None:
     }.items():
         lines.append(tiff(f"{name}.tif", samples) + " refused option levels")
     rgb = SAMPLES[..., :3]
-    for name, parts in {
+    pictures: dict[str, list[tuple[Any, dict[str, Any]]]] = {
         "thumbnail-first": [(rgb[::4, ::4], dict(subfiletype=1)), (rgb, {})],
         "pyramid": [(rgb, dict(tile=(16, 16))), (rgb[::2, ::2], dict(tile=(16, 16))), (rgb[::4, ::4], {})],
-    }.items():
+    }
+    for name, parts in pictures.items():
         with tifffile.TiffWriter(FOLDER / f"{name}.tif") as writer:
             for samples, settings in parts:
                 writer.write(samples, compression="zlib", metadata=None, **settings)

@@ -140,6 +140,7 @@ int command_info(int argc, char **argv) {
                                asked.settings.request.form.type == TYPE_BF16 ? &safetensors_format : &npy_format, &why))
         return cannot_run(&why);
     if (!request_has_inputs(&asked)) return describe_setup(&asked.engine, json);
+    if (asked.all_stages) say("these are the sizes of the last stage; all of a 24-block tower's take 28 times as much");
     inputs sources;
     const int status =
         inputs_open(&sources, &asked.sources, &why) ? describe_inputs(&sources, &asked, json) : cannot_run(&why);

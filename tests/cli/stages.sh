@@ -121,6 +121,7 @@ test_what_does_not_fit_one_file_is_refused() {
     refused() { expect 2 encode --stage all "${@:2}" && contains stderr "$1"; }
     refused 'takes one image' a.ppm a.ppm -o golden.safetensors
     refused 'leave out --pool' a.ppm --pool mean -o golden.safetensors
+    refused '--prune applies' a.ppm --prune -o golden.safetensors
     refused 'one safetensors file' a.ppm -o a.npy
     refused 'one safetensors file' a.ppm -o out/
     refused 'is an input' golden.safetensors -o golden.safetensors

@@ -140,10 +140,14 @@ test_a_broken_frame_is_told_from_a_cut() {
     head -c $(($(packet_offset whole.ts 140) + 2 * 188)) whole.ts >cut.ts
     refused cut.ts 'cut short'
     local kind
-    for kind in avi flv; do
+    for kind in avi flv wmv; do
         clip whole.$kind 150 25
         head -c $(($(packet_offset whole.$kind 140) + 100)) whole.$kind >cut.$kind
         refused cut.$kind 'cut short'
+    done
+    for kind in avi asf; do
+        quiet_ffmpeg -i whole.avi -f $kind - >piped.$kind
+        records piped.$kind '"times":[0,1,2,3,4,5]'
     done
 }
 

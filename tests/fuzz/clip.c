@@ -5,6 +5,7 @@
 
 static void find_crop(const uint8_t *data, size_t size) {
     const media_file file = file_of_bytes(data, size);
+    container_is_cut(&file);
     container_crop crop;
     if (!container_find_crop(&crop, &file, 96, 64, &(failure){0})) return;
     const rectangle shown = crop.shown;

@@ -13,7 +13,7 @@ static void file_entry(void *entries, const manifest_entry *entry) {
     char *padded = format_text("/%s/", entry->name);
     if (strstr(padded, "/../") || strstr(padded, "//")) abort();
     free(padded);
-    manifest_entry_sampled_alike(entry, &settings, &(failure){0});
+    manifest_entry_agrees(entry, &settings, &(failure){0});
     manifest_entry copy;
     char *amended = json_line(manifest_line_amended(entry, &added, NULL));
     if (!manifest_entry_parse(&copy, amended, (line_place){0, (long)strlen(amended)})) abort();

@@ -17,6 +17,7 @@ static bool check_request(request *asked, const char *path, failure *why) {
         return fail(why, "--stage all takes one image");
     if (form->pool || form->normalize || asked->settings.streams)
         return fail(why, "--stage all gives the values as they are; leave out --pool, --normalize and --streams");
+    if (asked->prune) return fail(why, "--prune applies to a folder or a matrix, and --stage all writes neither");
     const bool is_file = path && !is_stream(path);
     const format *kind = asked->kind ? asked->kind : is_file ? format_of_path(path) : &safetensors_format;
     if (kind != &safetensors_format || (is_file && !format_of_path(path)) || (!path && isatty(STDOUT_FILENO)))

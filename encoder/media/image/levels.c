@@ -13,6 +13,8 @@ enum { LEVELS = 256, RUN = 1020 }; // samples that are widened at once: whole pi
 enum { FEWEST_LEVELS = 32 };
 // One sample in this many, at each end, may be a sensor's hot or dead pixel.
 enum { STRAYS_ONE_IN = 2000 };
+// So many runs are enough to tell those from the picture.
+enum { CENSUS_RUNS = 256 };
 // Resampling and colour conversion take floats a little past black and white.
 static const double overshoot = 0.25;
 
@@ -36,8 +38,18 @@ static size_t widen(float out[RUN], const deep_picture *in, size_t first) {
     return count;
 }
 
+static sample_range find_16_bit_extremes(const uint16_t *samples, size_t count) {
+    uint16_t low = UINT16_MAX, high = 0;
+    for (size_t i = 0; i < count; i++) {
+        low = MIN(low, samples[i]);
+        high = MAX(high, samples[i]);
+    }
+    return (sample_range){low, high};
+}
+
 // The least and the greatest of the colours. What is not finite marks missing data.
 static sample_range find_extremes(const deep_picture *in) {
+    if (in->type == SAMPLE_U16 && !in->alpha) return find_16_bit_extremes(in->samples, count_samples(in));
     float low = INFINITY, high = -INFINITY, run[RUN];
     for (size_t first = 0, count; (count = widen(run, in, first)); first += count)
         for (int c = 0; c < in->channels - in->alpha; c++)
@@ -62,26 +74,42 @@ static uint8_t level_of(float value, const level_map *map) {
     return level >= 255 ? 255 : level > 0 ? (uint8_t)level : 0;
 }
 
-// What mapping does to the colours. A merger is a sample that differs from the one before and gets the same level.
+static void apply(const deep_picture *in, const level_map *map) {
+    const size_t channels = in->channels, total = count_samples(in);
+    uint8_t *out = in->samples;
+    if (map->high_byte && in->type == SAMPLE_U16) {
+        for (size_t i = 0; i < total; i++) out[i] = ((const uint16_t *)in->samples)[i] >> 8;
+        return;
+    }
+    const level_map opacity = usual_map(in);
+    float run[RUN];
+    for (size_t first = 0, count; (count = widen(run, in, first)); first += count) {
+        for (size_t i = 0; i < count; i++) out[first + i] = level_of(run[i], map);
+        for (size_t i = channels - 1; in->alpha && i < count; i += channels)
+            out[first + i] = level_of(run[i], &opacity);
+    }
+}
+
+// What a map does to the colours. A merger is a sample that differs from the one before and gets the same level.
 typedef struct {
     size_t counts[LEVELS], samples, mergers;
 } level_census;
 
-static void apply(const deep_picture *in, const level_map *map, level_census *census) {
-    const level_map opacity = usual_map(in);
+// Of runs that are `step` samples apart.
+static void take_census(level_census *out, const deep_picture *in, const level_map *map, size_t step) {
     const size_t channels = in->channels;
     float run[RUN];
-    for (size_t first = 0, count; (count = widen(run, in, first)); first += count) {
-        uint8_t *out = (uint8_t *)in->samples + first;
+    for (size_t first = 0; first < count_samples(in); first += step) {
+        const size_t count = widen(run, in, first);
         for (size_t c = 0; c < channels - in->alpha; c++)
-            for (size_t i = c; i < count; i += channels) {
-                out[i] = level_of(run[i], map);
-                census->counts[out[i]]++;
-                census->mergers += i > c && out[i] == out[i - channels] && islessgreater(run[i], run[i - channels]);
+            for (size_t i = c, before = LEVELS; i < count; i += channels) {
+                const uint8_t level = level_of(run[i], map);
+                out->counts[level]++;
+                out->samples++;
+                out->mergers += level == before && islessgreater(run[i], run[i - channels]);
+                before = level;
             }
-        for (size_t i = channels - 1; in->alpha && i < count; i += channels) out[i] = level_of(run[i], &opacity);
     }
-    census->samples = count_samples(in) / channels * (channels - in->alpha);
 }
 
 // How many levels the samples span, less `strays` at each end.
@@ -93,10 +121,13 @@ static int count_spanned(const level_census *census, size_t strays) {
 }
 
 // A picture that is flat, or was widened from 8 bits, loses nothing however few levels it spans.
-static bool has_lost_almost_all(const level_census *census) {
-    return (census->mergers && count_spanned(census, 0) < FEWEST_LEVELS) ||
-           (census->mergers > census->samples / 2 &&
-            count_spanned(census, census->samples / STRAYS_ONE_IN) < FEWEST_LEVELS);
+static bool loses_almost_all(const deep_picture *in, const level_map *map, sample_range found) {
+    const bool is_narrow = level_of((float)found.high, map) - level_of((float)found.low, map) + 1 < FEWEST_LEVELS;
+    level_census census = {0};
+    take_census(&census, in, map, RUN * (is_narrow ? 1 : count_samples(in) / RUN / CENSUS_RUNS + 1));
+    if (is_narrow) return census.mergers > 0;
+    return census.mergers > census.samples / 2 &&
+           count_spanned(&census, census.samples / STRAYS_ONE_IN) < FEWEST_LEVELS;
 }
 
 static bool holds(sample_range outer, sample_range inner, double leeway) {
@@ -132,7 +163,8 @@ bool levels_apply(const deep_picture *in, const levels_choice *choice, failure *
     } else if (!usual_fits) {
         return fail_ambiguous(found, why);
     }
-    level_census census = {0};
-    apply(in, &map, &census);
-    return choice->kind != LEVELS_AUTO || is_stated || !has_lost_almost_all(&census) || fail_ambiguous(found, why);
+    if (choice->kind == LEVELS_AUTO && !is_stated && loses_almost_all(in, &map, found))
+        return fail_ambiguous(found, why);
+    apply(in, &map);
+    return true;
 }

@@ -41,7 +41,10 @@ bool resize_filter_make(resize_filter *out, int inputs, int outputs, bool mirror
     out->taps = malloc(outputs * sizeof *out->taps);
     out->weights = malloc(count * sizeof *out->weights);
     double *exact = calloc(count, sizeof *exact);
-    if (!out->first || !out->taps || !out->weights || !exact) return free(exact), false;
+    if (!out->first || !out->taps || !out->weights || !exact) {
+        free(exact);
+        return false;
+    }
 
     const double largest = weigh(exact, out, inputs, scale, max_taps, mirrored);
     while (out->precision < MAX_PRECISION && (int)(0.5 + largest * (2 << out->precision)) <= INT16_MAX)

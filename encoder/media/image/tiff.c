@@ -258,11 +258,15 @@ static void copy_samples(uint8_t *out, size_t stride, const uint8_t *line, size_
 static void place_block(uint8_t *out, const reader *self, const uint8_t *block, uint32_t left, uint32_t top,
                         int plane) {
     const size_t width = MIN(self->width - left, self->block_width);
-    for (size_t y = 0; y < self->block_height && top + y < self->height; y++)
-        for (int c = 0; c < (self->planar ? 1 : count_channels(self)); c++)
-            copy_samples(out + ((top + y) * self->width + left) * pixel_bytes(self) + (plane + c) * sample_bytes(self),
-                         pixel_bytes(self), block + y * block_stride(self), c, self->planar ? 1 : self->samples, width,
-                         self->bits);
+    const size_t step = self->planar ? 1 : self->samples;
+    const bool is_laid_out = self->bits % 8 == 0 && step * sample_bytes(self) == pixel_bytes(self);
+    for (size_t y = 0; y < self->block_height && top + y < self->height; y++) {
+        uint8_t *place = out + ((top + y) * self->width + left) * pixel_bytes(self);
+        const uint8_t *line = block + y * block_stride(self);
+        if (is_laid_out) memcpy(place, line, width * pixel_bytes(self));
+        for (int c = 0; !is_laid_out && c < (self->planar ? 1 : count_channels(self)); c++)
+            copy_samples(place + (plane + c) * sample_bytes(self), pixel_bytes(self), line, c, step, width, self->bits);
+    }
 }
 
 static bool read_samples(uint8_t *out, const reader *self, failure *why) {

@@ -16,7 +16,7 @@ static void print_test(FILE *out, const timeline *frames, int index, int side) {
     const int neighbour = index + side;
     const double step = neighbour >= 0 && neighbour < frames->frames ? frames->times[neighbour] - frames->times[index]
                                                                      : side / frames->fps;
-    double edge = frames->first_time + frames->times[index] + step / 2;
+    double edge = frames->times[index] + step / 2;
     int decimals = 0;
     for (double unit = 1; unit > fabs(step) / 4; unit /= 10, decimals++) edge *= 10;
     fprintf(out, "lt(T,%.0fe-%d)", edge, decimals);
@@ -40,7 +40,8 @@ static void print_search(FILE *out, const timeline *frames, const sampling *chos
 
 // Variable 0 tells that the last sample's frame has come. Whatever follows, the stream's end too, then lets it out.
 static void print_choice(FILE *out, const timeline *frames, const sampling *chosen) {
-    fprintf(out, "settb=AVTB,setpts='1000000*if(ld(0),%d,0*st(0,not(", chosen->count);
+    fprintf(out, "settb=AVTB,setpts=PTS-(%.0f),", frames->has_own_times ? frames->first_time * 1e6 : 0);
+    fprintf(out, "setpts='1000000*if(ld(0),%d,0*st(0,not(", chosen->count);
     print_test(out, frames, chosen->frames[chosen->count - 1], -1);
     fputs("))+", out);
     print_search(out, frames, chosen, 0, chosen->count);

@@ -70,6 +70,7 @@ static bool find_frames(clip_facts *out, const media_file *file, failure *why) {
 
 bool probe_clip(clip_facts *out, const media_file *file, failure *why) {
     *out = (clip_facts){0};
+    if (container_is_cut(file)) return fail_as_cut_video(why);
     const bool found = find_frames(out, file, why);
     free(out->stream.times);
     out->stream.times = NULL;
