@@ -17,12 +17,16 @@ static void put(exif_block *out, uint32_t value, int size) {
 static exif_block random_exif(int orientation) {
     exif_block out = {"Exif", random_bits() % 2 ? 6 : 0, 0, random_bits() % 2};
     const uint32_t gap = random_bits() % 40, entries = 1 + random_bits() % 20, place = random_bits() % entries;
-    put(&out, out.big_endian ? 0x4d4d : 0x4949, 2), put(&out, 42, 2), put(&out, 8 + gap, 4);
+    put(&out, out.big_endian ? 0x4d4d : 0x4949, 2);
+    put(&out, 42, 2);
+    put(&out, 8 + gap, 4);
     out.size += gap;
     put(&out, entries, 2);
     for (uint32_t i = 0; i < entries; i++) {
         const bool wide = random_bits() % 2;
-        put(&out, 0x0112 + i - place, 2), put(&out, wide ? 4 : 3, 2), put(&out, 1, 4);
+        put(&out, 0x0112 + i - place, 2);
+        put(&out, wide ? 4 : 3, 2);
+        put(&out, 1, 4);
         put(&out, i == place ? (uint32_t)orientation : random_bits() % 9, wide ? 4 : 2);
         if (!wide) put(&out, random_bits(), 2);
         if (i == place) out.orientation_end = out.size;

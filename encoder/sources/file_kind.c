@@ -70,6 +70,7 @@ void passed_over_report(const passed_over *self, bool quiet) {
         {FILE_VIDEO, "video", "", "--videos takes videos"},
         {FILE_ARCHIVE, "tar file", "", "to read tar files, name them, as in FOLDER/*.tar"},
         {FILE_WITHOUT_PAGES, "document", " with none of the pages", "--pages chooses those"},
+        {FILE_NO_FRAME, "name", " among the frames", "only files with an image's extension are frames"},
         {FILE_MISNAMED, "picture", " under an unknown extension", "name such files, or list them with --files-from"},
         {FILE_UNSUPPORTED, "file", " in a format that glmvis does not read", "convert such files to PNG, JPEG or PDF"},
         {FILE_UNKNOWN, "file", " of no known kind", "no option takes such files"},

@@ -12,9 +12,10 @@ typedef enum {
     FILE_UNKNOWN,
     FILE_SIDECAR, // a caption, a label, an embedding
     FILE_HIDDEN,
-    // These two are only reasons for passing over.
+    // These are only reasons for passing over.
     FILE_MISNAMED,
     FILE_WITHOUT_PAGES,
+    FILE_NO_FRAME,
     FILE_KINDS,
 } file_kind;
 

@@ -8,7 +8,7 @@ enum { MAX_SKIPPED_BYTES = 16 << 20, SHOWN_BYTES = 100 };
 static const char utf8_mark[] = "\xef\xbb\xbf";
 
 static list_step fail_as_too_long(file_list *self, list_step step, failure *why) {
-    strcpy(self->path + SHOWN_BYTES, "...");
+    memcpy(self->path + SHOWN_BYTES, "...", sizeof "...");
     fail(why, "entry %zu of %s is too long to be a path; give a list of paths, one %s", self->count + 1, self->name,
          self->nul_separated ? "before each NUL" : "a line");
     return step;

@@ -110,11 +110,13 @@ bool input_stamp(input *self) {
     return S_ISREG(status.st_mode);
 }
 
-const char *input_prepare(const input *self, media_options *options) {
+bool input_prepare(const char **path, const input *self, media_options *options) {
     options->only_images = !self->is_video && self->kind != INPUT_DOCUMENT;
     options->document.place = self->page;
-    if (self->kind == INPUT_PAGE) return self->page.directory ? NULL : self->archive;
-    return self->kind == INPUT_VIDEO || self->kind == INPUT_DOCUMENT ? self->path : NULL;
+    const bool is_page = self->kind == INPUT_PAGE;
+    const bool by_path = is_page ? !self->page.directory : self->kind == INPUT_VIDEO || self->kind == INPUT_DOCUMENT;
+    *path = !by_path ? NULL : is_page ? self->archive : self->path;
+    return by_path;
 }
 
 static bool read_file(input *self, int descriptor, size_t map_from, failure *why) {
@@ -165,8 +167,8 @@ uint64_t input_checksum(input *self) {
 static bool inspect(description *what, media_plan *plan, input *self, const encode_settings *settings, failure *why) {
     if (self->error) return fail(why, "%s", self->error);
     media_options options = settings->request.media;
-    const char *path = input_prepare(self, &options);
-    if (!path && !read_or_map(self, 1, false, why)) return false;
+    const char *path;
+    if (!input_prepare(&path, self, &options) && !read_or_map(self, 1, false, why)) return false;
     media *source = media_open(&(media_source){path, self->file.bytes, .size = self->file.size}, &options, why);
     if (source) {
         describe_media(what, self->path, source, settings);

@@ -87,9 +87,8 @@ char *input_source(const input *self);
 // Sets `seen` to the input's stamp as it is now. Fails if there is no such file, or if it is a stream.
 bool input_stamp(input *self);
 
-// Whether the decoder takes it by a path, which this returns, or else by its bytes. Sets the options that follow from
-// its kind.
-const char *input_prepare(const input *self, media_options *options);
+// Sets the options that follow from its kind. Returns whether the decoder takes it by `path`, and not by its bytes.
+bool input_prepare(const char **path, const input *self, media_options *options);
 // Reads its bytes into `file`, unless they are there, and sets `seen`. With `patient`, a pipe is given all the time to
 // find a writer. Failures give the cause; the caller adds the path.
 bool input_read(input *self, bool patient, failure *why);

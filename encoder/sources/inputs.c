@@ -8,6 +8,7 @@
 #include "encoder/sources/pages.h"
 #include "encoder/sources/pipe.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -225,10 +226,22 @@ static void list_operand(inputs *self, const char *path) {
         list_stream(self, path);
 }
 
+static void pass_over_beside_frames(inputs *self, const char *folder) {
+    DIR *entries = opendir(folder);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (*entry->d_name == '.' || image_has_extension(entry->d_name)) continue;
+        char *path = JOIN_TEXTS(folder, "/", entry->d_name);
+        passed_over_add(&self->passed_over, kind_by_name(path) == FILE_SIDECAR ? FILE_SIDECAR : FILE_NO_FRAME, path);
+        free(path);
+    }
+    if (entries) closedir(entries);
+}
+
 static void list_frames(inputs *self, const char *path) {
     struct stat status;
     if (stat(path, &status)) return list_failure(self, path, strerror(errno));
     if (!S_ISDIR(status.st_mode)) return list_failure(self, path, strerror(ENOTDIR));
+    pass_over_beside_frames(self, path);
     char *name = contained_name(path);
     list(
         self,

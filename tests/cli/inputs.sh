@@ -214,7 +214,7 @@ test_a_finished_archive_is_not_read_again() {
 
 test_a_run_says_what_it_passed_over() {
     local name command
-    for name in a.png b.dat c; do picture "in/$name" 28 28; done
+    for name in a.png b.dat c .d.png; do picture "in/$name" 28 28; done
     for name in a.txt a.json d.mp4 e.pdf f.tar g.NEF h.docx i.zip; do echo text >"in/$name"; done
     for command in info encode; do
         expect 0 "$GLMVIS" $command in --stage patches --min-tokens 1 -o out --overwrite --prune
@@ -225,6 +225,7 @@ test_a_run_says_what_it_passed_over() {
         contains stderr 'passed over 2 files in a format that glmvis does not read (in/g.NEF, ...)'
         contains stderr 'passed over 1 file of no known kind (in/i.zip)'
         contains stderr 'passed over 2 sidecar files'
+        contains stderr 'passed over 1 name that starts with a dot'
         [[ $command == encode || ! -e out ]]
     done
     expect 0 patches in -o out -q
@@ -232,6 +233,8 @@ test_a_run_says_what_it_passed_over() {
     lacks stderr sidecar
     expect 0 "$GLMVIS" info in -o all.jsonl
     contains stdout 'as json'
+    expect 0 "$GLMVIS" info --frames in
+    contains stderr 'passed over 8 names among the frames'
 }
 
 test_a_member_is_told_by_its_content() {

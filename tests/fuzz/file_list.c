@@ -21,7 +21,9 @@ static void check_path(const char *path, bool nul_separated) {
     cJSON *read = cJSON_Parse(line);
     char *back = json_get_name(read, "path");
     if (!back || strcmp(back, path) != 0 || mbstowcs(NULL, line, 0) == (size_t)-1) abort();
-    free(back), free(line), cJSON_Delete(read);
+    free(back);
+    free(line);
+    cJSON_Delete(read);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -41,8 +41,8 @@ static bool submit(task *work, failure *why) {
     pipeline *self = work->shared;
     input *source = &work->item->source;
     request_options wanted = self->wanted;
-    const char *path = input_prepare(source, &wanted.media);
-    if (path) input_stamp(source);
+    const char *path;
+    if (input_prepare(&path, source, &wanted.media)) input_stamp(source);
     const glmvis_input given = {
         .struct_size = sizeof given, .path = path, .fetch = path ? NULL : fetch, .release = release, .context = work};
     glmvis_error error;

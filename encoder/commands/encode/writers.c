@@ -86,8 +86,8 @@ static bool write_part(task *work, const glmvis_result *part) {
     pipeline *self = work->shared;
     if (!enter_store(work)) return false;
     failure why;
-    bool written = work->item->error || write_rows(work, part, &why);
-    const bool is_over = written && (work->item->error || part->is_last);
+    bool written = !part || work->item->error || write_rows(work, part, &why);
+    const bool is_over = written && (!part || work->item->error || part->is_last);
     const size_t tokens = is_over && !work->item->error ? described_tokens(&work->item->what) : 0;
     if (is_over) {
         glmvis_request_free(work->request);

@@ -50,7 +50,7 @@ static sample_range find_16_bit_extremes(const uint16_t *samples, size_t count) 
 // The least and the greatest of the colours. What is not finite marks missing data.
 static sample_range find_extremes(const deep_picture *in) {
     if (in->type == SAMPLE_U16 && !in->alpha) return find_16_bit_extremes(in->samples, count_samples(in));
-    float low = INFINITY, high = -INFINITY, run[RUN];
+    float low = INFINITY, high = -INFINITY, run[RUN] = {0};
     for (size_t first = 0, count; (count = widen(run, in, first)); first += count)
         for (int c = 0; c < in->channels - in->alpha; c++)
             for (size_t i = c; i < count; i += in->channels) {

@@ -362,7 +362,7 @@ static bool look_up_colours(uint8_t *pixels, size_t count, const reader *self, f
     const uint16_t *palette[3];
     if (!api.TIFFGetField(self->tiff, TIFFTAG_COLORMAP, &palette[0], &palette[1], &palette[2]))
         return fail_damaged(why, "TIFF", "it has no palette");
-    const int last = (1 << self->bits) - 1;
+    const int last = MAX((1 << self->bits) - 1, 1);
     int shift = 0;
     for (int i = 0; i <= last; i++)
         if ((palette[0][i] | palette[1][i] | palette[2][i]) > UINT8_MAX) shift = 8;

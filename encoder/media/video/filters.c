@@ -16,10 +16,8 @@ static void print_test(FILE *out, const timeline *frames, int index, int side) {
     const int neighbour = index + side;
     const double step = neighbour >= 0 && neighbour < frames->frames ? frames->times[neighbour] - frames->times[index]
                                                                      : side / frames->fps;
-    double edge = frames->times[index] + step / 2;
-    int decimals = 0;
-    for (double unit = 1; unit > fabs(step) / 4; unit /= 10, decimals++) edge *= 10;
-    fprintf(out, "lt(T,%.0fe-%d)", edge, decimals);
+    const int decimals = (int)fmin(fmax(ceil(-log10(fabs(step) / 4)), 0), 9);
+    fprintf(out, "lt(T,%.0fe-%d)", (frames->times[index] + step / 2) * pow(10, decimals), decimals);
 }
 
 // A search tree over the samples from `first` to `last`: ffmpeg limits an expression's depth.
