@@ -324,7 +324,7 @@ void ledger_forget_failed_document(ledger *self, const char *page_key) {
 typedef enum { RESULT_SOUND, RESULT_STALE, RESULT_UNTOLD } soundness;
 
 // Without its source at hand, a result is in doubt if it is of a kind whose reading has changed for ordinary files.
-static soundness check_unnamed(const manifest_entry *entry, input *item, const encode_settings *settings) {
+static soundness check_source(const manifest_entry *entry, input *item, const encode_settings *settings) {
     if (!entry->member && source_compare(entry, item) == SOURCE_SAME)
         return entry_is_stale(entry, item, settings) ? RESULT_STALE : RESULT_SOUND;
     const file_kind kind = kind_by_name(entry->path);
@@ -332,41 +332,41 @@ static soundness check_unnamed(const manifest_entry *entry, input *item, const e
     return is_clip || kind == FILE_TIFF ? RESULT_STALE : RESULT_UNTOLD;
 }
 
-static bool is_stale_or_enter(ledger *self, const char *key, ledger_slot *slot, const char *note,
-                              const encode_settings *settings, bool is_named) {
-    manifest_entry entry = {0};
-    if (!ledger_read(self, slot->line, &entry)) return false;
-    input item = {.kind = entry.is_video ? INPUT_VIDEO : INPUT_IMAGE,
-                  .path = copy_text(entry.source),
-                  .is_video = entry.is_video};
-    const soundness verdict = check_unnamed(&entry, &item, settings);
-    if (verdict == RESULT_STALE && is_named)
-        say("%s: its result is from release 0.1.0, which may have read it otherwise", entry.path);
-    if (verdict == RESULT_SOUND && !entry.failed) {
-        ledger_append(self, manifest_line_checked(&entry, item.keeps_as_stored), slot);
+// Returns whether the result is stale. One that is sound is entered as such, so that no later run looks again.
+static bool check_kept(ledger *self, const manifest_entry *entry, const char *key, ledger_slot *slot, const char *note,
+                       const encode_settings *settings) {
+    input item = {.kind = entry->is_video ? INPUT_VIDEO : INPUT_IMAGE,
+                  .path = copy_text(entry->source),
+                  .is_video = entry->is_video};
+    const soundness verdict = check_source(entry, &item, settings);
+    if (verdict == RESULT_SOUND && !entry->failed) {
+        ledger_append(self, manifest_line_checked(entry, item.keeps_as_stored), slot);
         ledger_put(self, key, slot, note);
     }
     input_free(&item);
-    manifest_entry_free(&entry);
     return verdict == RESULT_STALE;
 }
 
-void ledger_name_stale_results(ledger *self, const encode_settings *settings) {
+void ledger_name_stale_results(ledger *self, const encode_settings *settings, bool prunes) {
     enum { MOST_NAMED = 20 };
     if (!self->has_unchecked) return;
     size_t count = 0;
     ledger_slot slot;
     ledger_rewind(self);
     for (const char *key, *note; ledger_next(self, &key, &slot, &note);) {
-        if (!slot.is_unchecked || !slot.has_result || slot.position) continue;
+        manifest_entry entry;
+        const bool is_kept = slot.has_result && (slot.position || !prunes);
+        if (!slot.is_unchecked || !is_kept || !ledger_read(self, slot.line, &entry)) continue;
         char *own_key = copy_text(key), *own_note = copy_text(note);
-        count += is_stale_or_enter(self, own_key, &slot, own_note, settings, count < MOST_NAMED);
+        if (entry.is_unchecked && check_kept(self, &entry, own_key, &slot, own_note, settings) && count++ < MOST_NAMED)
+            say("%s: its result is from release 0.1.0, which may have read it otherwise", entry.path);
         free(own_key);
         free(own_note);
+        manifest_entry_free(&entry);
     }
     if (count)
-        say("results kept that may be stale: %zu; name their inputs to encode them again, or add --prune to remove "
-            "them",
+        say("results kept that may be stale: %zu; each goes when its input is encoded again, or under --prune if the "
+            "run does not name it",
             count);
 }
 

@@ -16,7 +16,7 @@
 // 6. --prune acts only at the end of a run that listed and found every input.
 // 7. Lines are only appended, and the last for a key counts. A manifest is shortened only by a rename.
 // 8. A result that an earlier release may have read otherwise from its source is encoded again if the run names that
-//    source, and is named itself if not.
+//    source. If it does not, or that fails, the result is named.
 //
 // One thread at a time; a store keeps its ledger under its own lock.
 #pragma once
@@ -119,8 +119,8 @@ size_t ledger_admit_archive(ledger *self, input *archive, store *target, const a
 // For each page that is admitted: drops the line, if it has no result, of a document that could not be opened before.
 void ledger_forget_failed_document(ledger *self, const char *page_key);
 
-// Invariant 8, for the results that a run which has ended did not name. Those found sound are entered as such.
-void ledger_name_stale_results(ledger *self, const encode_settings *settings);
+// Invariant 8, for the results that are kept at the end of a run.
+void ledger_name_stale_results(ledger *self, const encode_settings *settings, bool prunes);
 
 // Invariant 6. Notes in the report if it stands in the way.
 bool ledger_may_prune(const store_options *options, bool complete, store_report *report);

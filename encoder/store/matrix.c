@@ -276,7 +276,7 @@ static bool close_matrix(store *base, run_ending ending, bool complete, store_re
     // The lock is kept, so that a thread that is still admitting inputs writes nothing more.
     pthread_mutex_lock(&self->lock);
     const bool prunes = closed && ending == RUN_ENDED && ledger_may_prune(&base->options, complete, report);
-    if (closed && ending == RUN_ENDED && !prunes) ledger_name_stale_results(self->entries, base->options.settings);
+    if (closed && ending == RUN_ENDED) ledger_name_stale_results(self->entries, base->options.settings, prunes);
     closed = closed && ledger_write(self->entries, why) && ledger_flush(self->entries, why);
     if (closed && ending == RUN_ENDED) closed = matrix_publish(self, prunes, report, why);
     if (self->is_replacing && self->ended_rows == 0) {

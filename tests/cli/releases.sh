@@ -109,6 +109,7 @@ test_what_is_now_read_otherwise_is_redone_or_named() {
         contains stderr 'may be stale: 2;'
         expect 1 patches in --videos -o $output
         contains stderr '1 encoded, 2 already finished, 1 failed'
+        contains stderr 'in/12-bit.png: its result is from release 0.1.0'
         contains $manifest '"path":"in/wide.mp4","width":112'
 
         patches in --videos --as-stored --levels stretch --overwrite -o $output
