@@ -49,8 +49,8 @@ static int describe_setup(const engine_options *options, bool json) {
     add_fact(facts, "formats", image_formats());
     if (facts) json_print(facts);
     fflush(stdout);
-    if (!has_weights) say("%s", no_weights.text);
-    if (!has_device) say("%s", no_device.text);
+    if (!has_weights) say_failure(&no_weights);
+    if (!has_device) say_failure(&no_device);
     return has_weights && has_device ? 0 : EXIT_CANNOT_RUN;
 }
 
