@@ -49,5 +49,5 @@ The download cache, the hub, and the token for it.
 .B OMP_NUM_THREADS
 The threads that decode, and those of the CPU back end. The default follows the cores and the CPU quota.
 .SH EXIT STATUS
-0 on success; 1 if an input failed or compare found a difference; 2 if the run could not start or go on.
+0 on success; 1 if an input failed, compare found a difference or a point of check failed; 2 if the run could not start or go on.
 EOF
