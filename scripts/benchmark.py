@@ -45,10 +45,10 @@ def picture(width: int, height: int) -> Image.Image:
     return Image.open(SAMPLE).resize((width, height))
 
 
-def encode(glmvis: Program, image: Image.Image) -> torch.Tensor:
+def encode(glmvis: Program, image: Image.Image, *options: str) -> torch.Tensor:
     with tempfile.NamedTemporaryFile(suffix=".bmp") as file:
         image.save(file.name)
-        return glmvis.encode(Path(file.name))
+        return glmvis.encode(Path(file.name), *options)
 
 
 def packed(images: list[Image.Image], dtype: torch.dtype, copies: int = 1) -> tuple[torch.Tensor, torch.Tensor]:
