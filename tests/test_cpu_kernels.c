@@ -166,12 +166,13 @@ TEST_EACH_ISA(product_stores_and_adds) {
     check_rows(cores, from_panels(out, PANELS, OUTPUTS), expected, ROWS, OUTPUTS, ROUNDING);
 }
 
-// Weights whose strips need three parts, one, and three in only some features.
+// Weights whose strips need three parts, one, and three for a single feature.
 TEST_EACH_ISA(product_takes_weights_of_mixed_length) {
     enum { OUTPUTS = 3 * STRIP, INPUTS = 64 };
     const affine layer = normal_layer(cores, OUTPUTS, INPUTS, 1);
     float *weights = (float *)layer.weight.data;
-    for (int i = STRIP * INPUTS; i < (OUTPUTS - LANES) * INPUTS; i++) weights[i] = roundf(weights[i] * 64) / 64;
+    for (int i = STRIP * INPUTS; i < OUTPUTS * INPUTS; i++)
+        if (i / INPUTS != 2 * STRIP + LANES) weights[i] = roundf(weights[i] * 64) / 64;
     const float *rows = operand_values(cores, LANES * INPUTS, 1);
     line *out = unwritten_lines(OUTPUTS);
     cpu_project(out, to_packed(cores, rows, 1, INPUTS), &layer);
