@@ -6,6 +6,14 @@ enum { PARTS = MAX_PARTS };
 #include "kernels/cpu/isa/bf16.h"
 #include "kernels/cpu/isa/exact_power.h"
 
-const isa ISA_AMX_EXACT = {"AMX",       PRECISION_EXACT,  PACKING_KERNELS,  .parts = PARTS,
-                           AMX_KERNELS, .most_strips = 4, .most_panels = 16};
+// Three parts take three times the room in the L2 cache, so a task has fewer panels.
+const isa ISA_AMX_EXACT = {
+    .name = "AMX",
+    .arithmetic = PRECISION_EXACT,
+    .parts = PARTS,
+    .most_strips = 4,
+    .most_panels = 16,
+    PACKING_KERNELS,
+    AMX_KERNELS,
+};
 #endif

@@ -17,11 +17,10 @@ INLINE vector multiply_words(vector weights, vector activations, vector sums) {
 
 #include "kernels/cpu/isa/vector_multiply.h"
 
-const isa ISA_AVX512_BF16 = {
-    "AVX512-BF16",    PRECISION_HALF,   PACKING_KERNELS, .parts = PARTS, .multiply = vector_multiply,
-    .most_strips = 4, .most_panels = 32};
+#define HALF_KERNELS PRECISION_HALF, PACKING_KERNELS, .parts = PARTS, .most_strips = 4, .most_panels = 32
+
+const isa ISA_AVX512_BF16 = {"AVX512-BF16", HALF_KERNELS, .multiply = vector_multiply};
 #ifdef HAS_AMX
-const isa ISA_AMX_HALF = {"AMX",       PRECISION_HALF,   PACKING_KERNELS,  .parts = PARTS,
-                          AMX_KERNELS, .most_strips = 4, .most_panels = 32};
+const isa ISA_AMX_HALF = {"AMX", HALF_KERNELS, AMX_KERNELS};
 #endif
 #endif

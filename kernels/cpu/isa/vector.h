@@ -1,4 +1,4 @@
-// The native vector. Each file of this folder is one instruction set: it defines TARGET and VECTOR_BYTES, includes
+// The native vector. Each source file here is one instruction set: it defines TARGET and VECTOR_BYTES, includes
 // this, defines the operations declared below, and then includes the kernels, which are written once in their terms.
 #pragma once
 #include "kernels/cpu/isa/all.h"
