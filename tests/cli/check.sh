@@ -2,18 +2,12 @@
 # glmvis check, on stand-in weights that are sound, odd or damaged.
 # shellcheck source=tests/cli/harness.sh
 source "$(dirname "$0")/harness.sh"
+# shellcheck source=tests/cli/tensors.bash
+source "$(dirname "$0")/tensors.bash"
 
 check() { expect "$1" "$GLMVIS" check --max-tokens 16 "${@:2}"; }
 outcome() { jq -r --arg name "$1" '.points[] | select(.name == $name) | .outcome' stdout; }
 holds() { jq -e "$@" stdout >/dev/null || fail "not so: ${*: -1}"$'\n'"$(cat stdout)"; }
-
-# overwrite FILE TENSOR BYTES: the start of one of the tower's tensors.
-overwrite() {
-    local header offset
-    header=$(od -An -N8 -tu8 "$1")
-    offset=$(head -c $((8 + header)) "$1" | tail -c +9 | jq ".[\"model.visual.$2\"].data_offsets[0]")
-    printf '%b' "$3" | dd of="$1" oflag=seek_bytes seek=$((8 + header + offset)) conv=notrunc status=none
-}
 
 test_stand_ins_pass_what_they_can_and_never_the_known_answer() {
     expect 0 "$GLMVIS" check -m "$(stand_in)"
