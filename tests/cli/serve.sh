@@ -20,6 +20,7 @@ has_started() { grep -q 'serving on' log || { kill -0 "$server" || fail "$(cat l
 # start [OPTION...]: sets $server, $url and $port.
 start() {
     need curl jq
+    ! pkg-config --exists 'libmicrohttpd < 0.9.73' 2>/dev/null || skip 'libmicrohttpd is too old'
     : >log
     "$GLMVIS" serve -m "${weights:-$(stand_in)}" --port 0 "$@" 2>log &
     server=$!

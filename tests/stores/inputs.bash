@@ -2,6 +2,7 @@
 # The inputs and options of the stores in 0.1.0.tar.gz, which that release wrote. They must go on resuming, so
 # never write them again with a later one. make.sh tells how they were made.
 
+# shellcheck disable=SC2034 # for the scripts that source this
 OLD_OPTIONS=(--device cpu --stage embed --pool mean --dtype f16 --min-tokens 1)
 
 old_inputs() {
