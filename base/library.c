@@ -1,5 +1,6 @@
 #include "base/library.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
@@ -15,6 +16,15 @@ bool library_load(const char *file, const char *names, void *pointers, failure *
     return true;
 }
 
+// Debian and Ubuntu name a library's package after its file: libgif.so.7 is in libgif7, libpng16.so.16 in libpng16-16.
+static bool fail_as_not_installed(const optional_library *library, failure *why) {
+    if (!strstr(library->package, "-dev"))
+        return fail(why, "for %s, install the package %s (%s)", library->purpose, library->package, why->text);
+    const char *file = library->file, *suffix = strstr(file, ".so.");
+    return fail(why, "for %s, install the package %.*s%s%s (%s)", library->purpose, (int)(suffix - file), file,
+                isdigit((unsigned char)suffix[-1]) ? "-" : "", suffix + strlen(".so."), why->text);
+}
+
 bool library_require(optional_library *library, failure *why) {
     if (!library->file)
         return fail(why, "%s needs the package %s; install it and build glmvis again from clean", library->purpose,
@@ -28,5 +38,5 @@ bool library_require(optional_library *library, failure *why) {
     }
     const bool loaded = library->loaded;
     pthread_mutex_unlock(&loading);
-    return loaded || fail(why, "for %s, install the package %s (%s)", library->purpose, library->package, why->text);
+    return loaded || fail_as_not_installed(library, why);
 }

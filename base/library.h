@@ -13,8 +13,8 @@
 
 // One that a build or a machine may lack.
 typedef struct {
-    const char *purpose, *package; // for the failure
-    const char *file, *names;      // NULL in a build made without the library's headers
+    const char *purpose, *package; // for the failure; a -dev package is named only if the build lacked it
+    const char *file, *names;      // NULL in a build made without those; the file is NAME.so.VERSION
     void *pointers;
     void (*start)(void); // if not NULL, runs once after loading
     bool loaded;

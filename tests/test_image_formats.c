@@ -339,8 +339,10 @@ TEST(resizing_before_turning_equals_turning_first) {
 
 TEST(a_missing_library_names_its_package) {
     failure why;
-    optional_library absent = {"WebP", "libwebp-dev", "libglmvis-absent.so", .names = ""};
-    CHECK(!library_require(&absent, &why) && strstr(why.text, "install the package libwebp-dev"), "%s", why.text);
+    optional_library absent = {"WebP", "libwebp-dev", "libglmvis-absent.so.7", .names = ""};
+    CHECK(!library_require(&absent, &why) && strstr(why.text, "package libglmvis-absent7 ("), "%s", why.text);
+    absent.file = "libglmvis-absent2.so.0.7";
+    CHECK(!library_require(&absent, &why) && strstr(why.text, "package libglmvis-absent2-0.7 ("), "%s", why.text);
     absent.file = NULL;
     CHECK(!library_require(&absent, &why) && strstr(why.text, "libwebp-dev; install it and build"), "%s", why.text);
 }
