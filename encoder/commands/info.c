@@ -83,7 +83,6 @@ static void describe_input(forecast *self, input *item) {
     failure why;
     if (!input_describe(&what, item, settings, &why)) {
         reword_for_command_line(&why);
-        reword_for_command_line(&why);
         say("%s: %s", input_shown_path(item), why.text);
         self->failed++;
         return;

@@ -57,6 +57,10 @@ bool kind_is_taken(file_kind kind, taken_kinds taken) {
            (kind == FILE_VIDEO && taken.videos);
 }
 
+bool kind_may_hold_several(file_kind kind) {
+    return kind == FILE_PDF || kind == FILE_TIFF || kind == FILE_ARCHIVE || kind == FILE_UNKNOWN;
+}
+
 void passed_over_add(passed_over *self, file_kind kind, const char *path) {
     if (!self->counts[kind]++) snprintf(self->examples[kind], sizeof self->examples[kind], "%s", path);
 }

@@ -31,6 +31,8 @@ typedef struct {
 } taken_kinds;
 
 bool kind_is_taken(file_kind kind, taken_kinds taken);
+// Whether a file of this kind may have pages or members.
+bool kind_may_hold_several(file_kind kind);
 
 // All zeros is a count of none.
 typedef struct {

@@ -48,6 +48,7 @@ typedef struct {
     bool is_video;
     bool is_piped;    // it came through a pipe, and so is known by its bytes alone
     bool is_assigned; // to this shard, with all that it may turn out to hold
+    bool hides_more;  // it is too broken to show which pages or members it has
     int pipe;         // a piped archive's descriptor, while it is unread
 
     contents file;

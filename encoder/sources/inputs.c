@@ -25,7 +25,7 @@ bool inputs_has_members(const inputs *self, const input *item) {
 static bool belongs(inputs *self, input *item) {
     item->is_assigned = item->name && !inputs_has_members(self, item);
     self->found += item->is_assigned && !item->error;
-    self->incomplete |= item->error != NULL;
+    self->incomplete |= item->error || item->hides_more;
     if (item->is_assigned && !shard_includes(self->options->share, item->name)) return false;
     self->position += POSITION_STEP;
     item->position = self->position;
@@ -97,6 +97,7 @@ static void list_examined(inputs *self) {
     for (int i = 0; i < self->unlisted_count; i++) examine(self, &self->unlisted[i].item, self->unlisted[i].origin);
     for (int i = 0; i < self->unlisted_count; i++) {
         input *item = &self->unlisted[i].item;
+        self->incomplete |= item->hides_more;
         if (item->kind == INPUT_DOCUMENT)
             add_pages(self, item);
         else if (input_lacks_pages(item) && self->unlisted[i].origin == ORIGIN_FOUND)
@@ -318,6 +319,7 @@ bool inputs_next(inputs *self, input *out) {
     if (!out->is_piped) return true;
     if (out->position != self->piped.position) {
         read_piped(self, out, false);
+        self->incomplete |= out->error || out->hides_more;
         return true;
     }
     input_free(out);

@@ -61,9 +61,10 @@ static void take_member(inputs *self, members *open, const tar_member *member, i
                         self->options->pages);
     } else {
         input_fail(out, why.text);
+        out->hides_more = kind_may_hold_several(member->kind);
     }
     open->ended = tar_is_broken(open->reader);
-    self->incomplete |= open->ended || (out->error && member->kind == FILE_PDF && !input_lacks_pages(out));
+    self->incomplete |= open->ended || out->hides_more;
 }
 
 // Fails with an empty text at the end of a whole archive.

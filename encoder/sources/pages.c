@@ -1,8 +1,17 @@
 #include "encoder/sources/pages.h"
 
 #include "base/allocate.h"
+#include "encoder/media/image/tiff_directory.h"
 
 #include <xxhash.h>
+
+static bool is_cut_tiff(span file) {
+    tiff_pages pages;
+    const bool is_cut = tiff_find_pages(&pages, file, &(failure){0}) && pages.count &&
+                        !tiff_has_all_pixels(file, pages.directories[pages.count - 1]);
+    free(pages.directories);
+    return is_cut;
+}
 
 // A TIFF is mapped, so that only its directories are read.
 static bool find_pages(input *self, file_kind kind, const page_ranges *wanted, failure *why) {
@@ -15,6 +24,7 @@ static bool find_pages(input *self, file_kind kind, const page_ranges *wanted, f
         if (mapped.bytes) file = file_of_bytes(mapped.bytes, mapped.size);
     }
     found = found && document_find_pages(&self->pages, &file, wanted, why);
+    self->hides_more = (!found && !self->pages.total) || (kind == FILE_TIFF && is_cut_tiff(file.bytes));
     file_close(&file);
     contents_free(&mapped);
     return found;
@@ -23,6 +33,7 @@ static bool find_pages(input *self, file_kind kind, const page_ranges *wanted, f
 void input_take_kind(input *self, file_kind kind, const page_ranges *wanted) {
     self->is_video = kind == FILE_VIDEO;
     if (self->is_video && self->kind == INPUT_IMAGE) self->kind = INPUT_VIDEO;
+    self->hides_more = kind == FILE_UNKNOWN && kind_may_hold_several(kind_by_name(self->path));
     if (kind != FILE_PDF && kind != FILE_TIFF) return;
     failure why;
     if (!find_pages(self, kind, wanted, &why))

@@ -107,6 +107,35 @@ test_pages_resume_and_shard_one_by_one() {
     equal "$(files out)" 'a.pdf/1.npy a.pdf/2.npy manifest.jsonl'
 }
 
+test_prune_spares_the_pages_of_a_document_that_has_turned_bad() {
+    need_poppler
+    need_tiff
+    need_tar
+    mkdir whole
+    pdf whole/a.pdf 30 40 50
+    cp "$IMAGES/pages.tif" whole/b.tif
+    picture whole/c.png 28 28
+    local spoil run
+    local runs=('in -o out' 'in -o all.npy' 'in.tar -o members' 'in -o shared --shard 0/2' 'in -o shared --shard 1/2')
+    for spoil in 'truncate -s 0 in/a.pdf' 'zero in/a.pdf' 'zero in/b.tif' 'truncate -s 100 in/b.tif'; do
+        cp -rT whole in
+        tar -cf in.tar -C in .
+        # shellcheck disable=SC2086 # several words
+        for run in "${runs[@]}"; do patches --documents $run; done
+        $spoil
+        tar -cf in.tar -C in .
+        for run in "${runs[@]}"; do
+            # shellcheck disable=SC2086 # several words
+            patches --documents $run --prune 2>stderr || equal $? 1
+            contains stderr 'nothing was pruned'
+        done
+        same_results out members
+        same_results out shared
+        equal "$(find out -name '*.npy' | wc -l)" "$(wc -l <all.npy.paths.txt)"
+        [[ -e out/a.pdf/3.npy && -e out/b.tif/2.npy ]]
+    done
+}
+
 test_a_bad_page_fails_alone() {
     need_poppler
     pdf a.pdf 30 '/MediaBox [0 0 14400 14400]|' '/MediaBox [0 0 30 30]|0 0 9 9 re f /Lost Do' 40

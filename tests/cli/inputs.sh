@@ -277,6 +277,24 @@ test_an_archive_may_be_piped() {
     contains stderr TMPDIR
 }
 
+test_prune_spares_the_members_of_an_archive_whose_download_failed() {
+    need_tar
+    pictures in 4
+    picture other.png 28 28
+    tar -cf in.tar -C in .
+    patches - -o out <in.tar
+    local before body
+    before=$(files out)
+    for body in '' '<h1>Not found</h1>'; do
+        expect 1 patches - -o out --prune < <(printf %s "$body")
+        contains stderr 'nothing was pruned'
+        expect 1 patches other.png <(printf %s "$body") -o out --prune
+        contains stderr 'nothing was pruned'
+        rm out/other.png.npy
+        equal "$(files out)" "$before"
+    done
+}
+
 test_images_joined_on_standard_input_are_refused() {
     local images=$ROOT/tests/images
     printf '\0\0\0\20ftypisom\0\0\0\0\0\0\0\14mdat\377\330\377\340' | cat "$images/420.jpg" - >motion.jpg
