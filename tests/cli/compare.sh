@@ -242,6 +242,15 @@ test_matrices() {
     spoil port.f32 7 1 nan
     compare 1 port.f32 new.safetensors --json
     contains stdout '"image":"in/a.ppm"'
+
+    # A row outlives its image's failure, and is then no result of this build.
+    : >in/b.ppm
+    expect 1 encode in --pool mean -o new.safetensors --overwrite
+    compare 1 golden.npy new.safetensors
+    contains stdout 'in/b.ppm has since failed'
+    picture in/b.ppm 112 112 2
+    encode in --pool mean -o new.safetensors
+    compare 0 golden.npy new.safetensors
 }
 
 test_heatmap() {

@@ -27,6 +27,7 @@ static void add_file(listing *self, const char *path, const char *name) {
 static void free_file(const listed_file *file) {
     free(file->path);
     free(file->name);
+    free(file->failed);
     cJSON_Delete(file->grid);
     cJSON_Delete(file->precision);
 }
@@ -59,7 +60,8 @@ static void apply_manifest(listing *self, const char *path, const char *above, c
         file->settings = header;
         cJSON_Delete(file->precision);
         file->precision = cJSON_DetachItemFromObjectCaseSensitive(entry.json, "precision");
-        file->failed = entry.failed;
+        free(file->failed);
+        file->failed = entry.failed ? copy_text(entry.path) : NULL;
         file->written_ns = entry.written_ns;
     }
     manifest_reader_close(&reader);
@@ -90,6 +92,9 @@ static void apply_matrix_manifest(listing *self, listed_file *file) {
     const cJSON *header = open_manifest(self, &reader, path);
     file->is_matrix = header && describes(header, file);
     if (file->is_matrix) file->settings = header;
+    for (manifest_entry entry; file->is_matrix && !file->failed && manifest_reader_next(&reader, &entry);
+         manifest_entry_free(&entry))
+        if (entry.failed && entry.has_result) file->failed = copy_text(entry.path);
     manifest_reader_close(&reader);
     free(path);
 }

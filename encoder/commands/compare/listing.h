@@ -9,7 +9,7 @@ typedef struct {
     cJSON *grid;           // its grid_thw, or NULL
     cJSON *precision;      // its own, if that is not the header's; or NULL
     bool is_matrix;
-    bool failed; // its last attempt failed, so the file is from an earlier one
+    char *failed; // an input whose last attempt failed, so that its values here are from an earlier one; or NULL
     int64_t written_ns;
 } listed_file;
 

@@ -21,7 +21,8 @@ static bool read_or_map(contents *file, const char *path, failure *why) {
 bool reader_open(reader *self, failure *why) {
     const char *path = self->listed->path;
     if (self->listed->failed)
-        return fail(why, "%s is left from an earlier run: its manifest says that the image has since failed", path);
+        return fail(why, "%s has values left from an earlier run: its manifest says that %s has since failed", path,
+                    self->listed->failed);
     if (!read_or_map(&self->bytes, path, why)) return fail(why, "%s: %s", path, why->text);
     self->rest = (span){self->bytes.bytes, self->bytes.size};
     return true;
