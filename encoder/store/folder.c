@@ -108,8 +108,11 @@ static admission judge_listed(folder *self, input *item, const char *target, con
     if (state == SOURCE_OTHER && (item->error || (!item->is_piped && !input_stamp(item)))) {
         input_disown(item, "there is no such file"); // it has no result to take the name with
     } else if (state == SOURCE_OTHER && !may_take_from_other_source(self)) {
-        fail(why, "%s is the result of %s; add --full-names to keep both, or --overwrite to replace it", target,
-             entry.source);
+        if (entry.is_stream && item->is_piped)
+            fail(why, "%s is the result of other bytes that were piped; write elsewhere, or add --overwrite", target);
+        else
+            fail(why, "%s is the result of %s; add --full-names to keep both, or --overwrite to replace it", target,
+                 entry.source);
         verdict = ADMIT_REFUSED;
     } else if (state != SOURCE_OTHER && !self->base.options.overwrite) {
         if (!manifest_entry_agrees(&entry, self->base.options.settings, why))

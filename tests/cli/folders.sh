@@ -43,6 +43,7 @@ test_a_result_outlives_its_source_and_keeps_its_name() {
     patches - -o out <test/0.png
     picture other.png 28 28 2
     expect 1 patches - -o out <other.png
+    contains stderr 'is the result of other bytes that were piped; write elsewhere'
     cmp out/stdin.npy <(patches test/0.png -f npy)
     patches test -o out --prune
     equal "$(files out)" '0.png.npy manifest.jsonl'

@@ -305,6 +305,8 @@ test_images_joined_on_standard_input_are_refused() {
         expect 1 patches - < <(cat "$first" "$images/gray.jpg")
         contains stderr 'standard input: it holds several images'
     done
+    expect 1 tower - --stage all -o stages.safetensors < <(cat "$images"/{rgb.png,gray.jpg})
+    contains stderr 'it holds several images'
 }
 
 test_levels_bear_only_on_the_images_that_need_them() {

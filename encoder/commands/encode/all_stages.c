@@ -30,13 +30,13 @@ static bool check_request(request *asked, const char *path, failure *why) {
 
 static bool load_image(canvas *pixels, description *what, const request *asked, failure *why) {
     const char *path = asked->sources.operands[0];
-    contents piped = {0};
+    input item = input_of_image(path);
     still image;
-    const bool is_piped = strcmp(path, "-") == 0;
-    const bool loaded = (!is_piped || contents_read(&piped, STDIN_FILENO, 0, MAX_IMAGE_FILE_BYTES, why)) &&
-                        still_load(&image, &(media_source){is_piped ? NULL : path, piped.bytes, .size = piped.size},
-                                   &asked->settings.request.media, why);
-    contents_free(&piped);
+    const bool loaded =
+        (!item.is_piped || input_read(&item, true, why)) &&
+        still_load(&image, &(media_source){item.is_piped ? NULL : path, item.file.bytes, .size = item.file.size},
+                   &asked->settings.request.media, why);
+    input_free(&item);
     if (!loaded) return fail(why, "%s: %s", path, why->text);
     *pixels = image.pixels;
     const image_plan sizes = {image.part.size.width, image.part.size.height, pixels->width, pixels->height,
