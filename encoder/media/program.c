@@ -61,6 +61,7 @@ static int spawn(pid_t *process, const char *const *arguments, const int streams
 
 static ssize_t read_before_deadline(void *context, char *bytes, size_t size) {
     program *self = context;
+    if (self->limits_each_read && !self->timed_out) self->deadline = seconds_now() + self->seconds;
     for (int ready = 0; self->seconds && ready <= 0;) {
         const double left = self->deadline - seconds_now();
         self->timed_out = left <= 0;
@@ -71,7 +72,10 @@ static ssize_t read_before_deadline(void *context, char *bytes, size_t size) {
 }
 
 bool program_start(program *self, const invocation *call, failure *why) {
-    *self = (program){.name = call->arguments[0], .seconds = call->seconds, .deadline = seconds_now() + call->seconds};
+    *self = (program){.name = call->arguments[0],
+                      .seconds = call->seconds,
+                      .limits_each_read = call->limits_each_read,
+                      .deadline = seconds_now() + call->seconds};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC)) return fail(why, "cannot run %s: %m", self->name);
     fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
@@ -89,7 +93,8 @@ bool program_start(program *self, const invocation *call, failure *why) {
     }
     // Should this process be killed, no one is left to keep the deadline.
     const rlim_t processor_seconds = (rlim_t)2 * call->seconds;
-    if (call->seconds) prlimit(self->process, RLIMIT_CPU, &(struct rlimit){processor_seconds, processor_seconds}, NULL);
+    if (call->seconds && !call->limits_each_read)
+        prlimit(self->process, RLIMIT_CPU, &(struct rlimit){processor_seconds, processor_seconds}, NULL);
     self->pipe = ends[0];
     self->output = fopencookie(self, "r", (cookie_io_functions_t){.read = read_before_deadline});
     self->messages = fdopen(messages, "r");
@@ -117,7 +122,8 @@ program_outcome program_wait(program *self, failure *why) {
     rewind(self->messages);
     if (!self->timed_out && !WIFSIGNALED(status)) return status ? PROGRAM_FAILED : PROGRAM_ENDED;
     if (self->timed_out)
-        fail(why, "%s went past the limit of %d seconds", self->name, self->seconds);
+        fail(why, "%s went past the limit of %d seconds%s", self->name, self->seconds,
+             self->limits_each_read ? " without output" : "");
     else
         fail(why, "%s was ended by a signal (%s)", self->name, strsignal(WTERMSIG(status)));
     return PROGRAM_KILLED;

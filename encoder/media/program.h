@@ -15,6 +15,7 @@ typedef struct {
     const char *package;          // that has the program
     int input;                    // a regular file, which stays the caller's
     int seconds;                  // after which it is ended; 0 for no limit
+    bool limits_each_read;        // and not its whole run, whose pace is then the reader's
 } invocation;
 
 // All zeros is a program that has not started.
@@ -25,7 +26,7 @@ typedef struct {
     pid_t process;
     int pipe, seconds;
     double deadline;
-    bool timed_out;
+    bool limits_each_read, timed_out;
 } program;
 
 // `self` must not move until program_close.

@@ -13,10 +13,11 @@ need_tiff() { "$GLMVIS" info "$IMAGES/rgb.tif" &>/dev/null || skip 'libtiff is n
 # shows PAGE IMAGE [OPTION...]
 shows() { patches "$1" -f raw "${@:3}" | cmp - <(patches "$2" -f raw) || fail "$1 is not $2"; }
 
+# No side is a whole number of pixels: versions of poppler round those differently.
 test_a_page_is_what_poppler_shows() {
     need_poppler
     local box='/MediaBox [0 0 60.3 45.7]' drawing='1 0 0 rg 5 5 30 20 re f' page
-    pdf a.pdf 30 "$box /Rotate 90|$drawing" "$box /CropBox [10 10 50 30]|$drawing" "$box|"
+    pdf a.pdf 31 "$box /Rotate -90|$drawing" "$box /CropBox [10 10 50 30]|$drawing" "$box /Rotate 45|"
     for page in 1 2 3 4; do
         pdftoppm -r 150 -cropbox -f $page -l $page a.pdf >page.ppm
         shows a.pdf/$page page.ppm

@@ -29,7 +29,7 @@ static bool read_page_line(page_list *out, const char *line, const page_ranges *
     double number, sides[2], degrees;
     if (!read_numbers(&number, 1, line, "Page ") || !(number >= 1 && number <= out->total)) return true;
     page_place *last = out->count ? &out->places[out->count - 1] : NULL;
-    if (turn && last && last->number == number && read_numbers(&degrees, 1, turn, " rot:") && fmod(degrees, 180) != 0)
+    if (turn && last && last->number == number && read_numbers(&degrees, 1, turn, " rot:") && fmod(degrees, 180) == 90)
         *last = (page_place){last->number, 0, last->height, last->width};
     if (!size || (last && last->number >= number) || !page_ranges_include(wanted, (int)number)) return true;
     if (!read_numbers(sides, 2, size, " size:")) sides[0] = sides[1] = 0;
@@ -74,7 +74,8 @@ bool pdf_find_pages(page_list *out, media_file *file, const page_ranges *wanted,
     program pdfinfo = {0};
     const bool found =
         file_share(file, why) &&
-        program_start(&pdfinfo, &(invocation){arguments, "poppler-utils", file->descriptor, MAX_SECONDS}, why) &&
+        program_start(&pdfinfo, &(invocation){arguments, "poppler-utils", file->descriptor, .seconds = MAX_SECONDS},
+                      why) &&
         pdf_read_info(out, pdfinfo.output, wanted, why) && program_wait(&pdfinfo, why) != PROGRAM_KILLED &&
         (out->total > 0 || explain_refusal(pdfinfo.messages, &out->total, why));
     program_close(&pdfinfo);

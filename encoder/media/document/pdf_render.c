@@ -104,7 +104,8 @@ static bool render(painter *out, char damage[DAMAGE_BYTES], int input, int page,
     const char *arguments[] = {"pdftoppm", "-f",     texts[0], "-l",     texts[0],   "-r",          texts[1],
                                "-W",       texts[2], "-H",     texts[3], "-cropbox", PROGRAM_INPUT, NULL};
     program renderer;
-    if (!program_start(&renderer, &(invocation){arguments, "poppler-utils", input, MAX_SECONDS}, why)) return false;
+    if (!program_start(&renderer, &(invocation){arguments, "poppler-utils", input, .seconds = MAX_SECONDS}, why))
+        return false;
     bool is_blank = false;
     const bool is_whole = read_picture(out, &is_blank, renderer.output, sizes);
     const bool rendered = judge(damage, &renderer, is_whole, is_blank, why);

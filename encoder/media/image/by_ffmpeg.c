@@ -37,7 +37,7 @@ void *ffmpeg_decode_image(const image_source *source, const char *codec, const c
     program ffmpeg = {0};
     const bool decoded =
         (pixels || fail_out_of_memory(why)) && file_share(&input, why) &&
-        program_start(&ffmpeg, &(invocation){arguments, "ffmpeg", input.descriptor, MAX_SECONDS}, why) &&
+        program_start(&ffmpeg, &(invocation){arguments, "ffmpeg", input.descriptor, .seconds = MAX_SECONDS}, why) &&
         collect(&ffmpeg, pixels, size, format, why);
     program_close(&ffmpeg);
     file_close(&input);

@@ -46,8 +46,8 @@ static bool start_decoder(clip *self, failure *why) {
                             "codec",
                             NULL};
     const char *after[] = {"-map", "0:V:0", "-vf", filters, "-threads", "1", "-f", "rawvideo", "pipe:1", NULL};
-    const bool started =
-        prepare_tones(self, why) && ffmpeg_start(&self->decoder, before, self->file->descriptor, after, why);
+    const bool started = prepare_tones(self, why) && ffmpeg_start(&self->decoder, before, self->file,
+                                                                  report_pixels(&self->facts.stream), after, why);
     free(filters);
     return started;
 }

@@ -15,7 +15,14 @@ static int append(const char **arguments, int count, const char *const *more) {
     return count;
 }
 
-bool ffmpeg_start(program *self, const char *const *before, int input, const char *const *after, failure *why) {
+// Two samples may have the whole clip between them. This is enough for that on a slow disk and a busy processor.
+static int allowed_seconds(const media_file *file, double pixels) {
+    const double to_start = 60, bytes_a_second = 2e6, pixels_a_second = 4e6, week = 7 * 24 * 3600;
+    return (int)MIN(to_start + (double)file->size / bytes_a_second + pixels / pixels_a_second, week);
+}
+
+bool ffmpeg_start(program *self, const char *const *before, const media_file *file, double pixels,
+                  const char *const *after, failure *why) {
     static const char *const common[] = {"-hide_banner",
                                          "-v",
                                          "repeat+level+verbose",
@@ -28,7 +35,9 @@ bool ffmpeg_start(program *self, const char *const *before, int input, const cha
                                          NULL};
     const char *arguments[MAX_ARGUMENTS] = {0};
     append(arguments, append(arguments, append(arguments, 0, before), common), after);
-    return program_start(self, &(invocation){arguments, "ffmpeg", input, .seconds = 0}, why);
+    const invocation call = {arguments, "ffmpeg", file->descriptor, allowed_seconds(file, pixels),
+                             .limits_each_read = true};
+    return program_start(self, &call, why);
 }
 
 bool fail_as_cut_video(failure *why) { return fail(why, "the video is cut short; copy or download it again"); }

@@ -1,9 +1,12 @@
 // Runs ffmpeg or ffprobe on a clip, lets it open nothing else, and makes out what it says.
 #pragma once
+#include "encoder/media/file.h"
 #include "encoder/media/program.h"
 
 // `before` and `after` are the arguments on each side of the input, and end with NULL. `before` starts with the name.
-bool ffmpeg_start(program *self, const char *const *before, int input, const char *const *after, failure *why);
+// `pixels` is how many it has to decode at most, which sets the time that it may take.
+bool ffmpeg_start(program *self, const char *const *before, const media_file *file, double pixels,
+                  const char *const *after, failure *why);
 
 // Counts of its messages.
 typedef struct {

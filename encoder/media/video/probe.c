@@ -10,10 +10,11 @@
 
 static bool is_format(const clip_report *stream, const char *name) { return !strcmp(stream->format, name); }
 
-static bool ask(clip_report *out, ffmpeg_report *said, const media_file *file, const char *entries, failure *why) {
+static bool ask(clip_report *out, ffmpeg_report *said, const media_file *file, const char *entries, double pixels,
+                failure *why) {
     const char *arguments[] = {"ffprobe", "-select_streams", "V:0", "-show_entries", entries, "-threads", "0", NULL};
     program probe;
-    if (!ffmpeg_start(&probe, arguments, file->descriptor, (const char *[]){NULL}, why)) return false;
+    if (!ffmpeg_start(&probe, arguments, file, pixels, (const char *[]){NULL}, why)) return false;
     const bool answered = report_read(out, probe.output, why) && ffmpeg_finish(&probe, said, why);
     program_close(&probe);
     return answered;
@@ -53,7 +54,7 @@ static bool find_shape(clip_facts *out, const media_file *file, failure *why) {
 static bool find_frames(clip_facts *out, const media_file *file, failure *why) {
     clip_report *packets = &out->stream, frames = {0};
     ffmpeg_report said;
-    if (!ask(packets, &said, file, PACKET_ENTRIES, why)) return false;
+    if (!ask(packets, &said, file, PACKET_ENTRIES, 0, why)) return false;
     if (!*packets->format)
         return fail(why, "the video is damaged, or ffprobe cannot read it (%s); copy it again or convert it to MP4",
                     said.first_error);
@@ -62,7 +63,7 @@ static bool find_frames(clip_facts *out, const media_file *file, failure *why) {
     if (said.corrupt_packets && (is_format(packets, "avi") || is_format(packets, "flv"))) return fail_as_cut_video(why);
     if (!find_shape(out, file, why)) return false;
     const bool decodes = timeline_needs_frames(packets);
-    const bool found = (!decodes || ask(&frames, &said, file, FRAME_ENTRIES, why)) &&
+    const bool found = (!decodes || ask(&frames, &said, file, FRAME_ENTRIES, report_pixels(packets), why)) &&
                        timeline_make(&out->frames, packets, decodes ? &frames : NULL, why);
     free(frames.times);
     return found;
@@ -79,7 +80,8 @@ bool probe_clip(clip_facts *out, const media_file *file, failure *why) {
 }
 
 // Decodes that many packets from a place in the file on.
-static bool count_complaints(long *out, const media_file *file, key_place from, long packets, failure *why) {
+static bool count_complaints(long *out, const clip_report *stream, const media_file *file, key_place from, long packets,
+                             failure *why) {
     char skipped[32], interval[32];
     snprintf(skipped, sizeof skipped, "%.0f", from.position);
     snprintf(interval, sizeof interval, "%%+#%ld", packets);
@@ -96,7 +98,7 @@ static bool count_complaints(long *out, const media_file *file, key_place from, 
                                NULL};
     program probe;
     ffmpeg_report said;
-    if (!ffmpeg_start(&probe, arguments, file->descriptor, (const char *[]){NULL}, why) ||
+    if (!ffmpeg_start(&probe, arguments, file, report_pixels(stream), (const char *[]){NULL}, why) ||
         !ffmpeg_finish(&probe, &said, why))
         return false;
     *out = said.errors + said.concealed;
@@ -110,6 +112,7 @@ bool probe_last_frame(const clip_facts *facts, const media_file *file, failure *
     const bool can_skip = (is_format(stream, "mpegts") || is_format(stream, "mpeg")) && stream->keys[0].position > 0;
     const key_place from = can_skip ? stream->keys[0] : (key_place){0, (long)stream->count};
     long with = 0, without = 0;
-    return count_complaints(&with, file, from, INT32_MAX, why) &&
-           count_complaints(&without, file, from, from.packets - 1, why) && (with <= without || fail_as_cut_video(why));
+    return count_complaints(&with, stream, file, from, INT32_MAX, why) &&
+           count_complaints(&without, stream, file, from, from.packets - 1, why) &&
+           (with <= without || fail_as_cut_video(why));
 }

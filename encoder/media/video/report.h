@@ -43,5 +43,7 @@ typedef struct {
     key_place keys[2];    // the last but one, and the last
 } clip_report;
 
+static inline double report_pixels(const clip_report *self) { return self->width * self->height * (double)self->count; }
+
 // Reads the entries above, in ffprobe's default form. The caller frees out->times, even after a failure.
 bool report_read(clip_report *out, FILE *lines, failure *why);
