@@ -205,7 +205,11 @@ static void list_stream(inputs *self, const char *path) {
                   .name = is_standard ? copy_text("stdin") : contained_name(path),
                   .is_piped = true};
     if (kind_by_name(path) == FILE_ARCHIVE) become_archive(self, &item);
-    if (!is_standard && !is_alone) return list(self, item, ORIGIN_SETTLED);
+    if (!is_standard && !is_alone) {
+        // Only the shard that reads it learns which pages or members it has.
+        self->incomplete |= item.kind == INPUT_STREAM && !shard_includes(options->share, item.name);
+        return list(self, item, ORIGIN_SETTLED);
+    }
     list_examined(self);
     read_piped(self, &item, true);
     add(self, &item);

@@ -79,6 +79,7 @@ static bool read_member(inputs *self, members *open, input *out, failure *why) {
         if (!shard_includes_member(open->next.share, &open->whole, member.name)) continue;
         take_member(self, open, &member, out);
         if (!input_lacks_pages(out)) return true;
+        self->found--;
         passed_over_add(&self->passed_over, FILE_WITHOUT_PAGES, out->path);
         input_free(out);
     }

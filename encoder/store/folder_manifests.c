@@ -90,13 +90,24 @@ static void copy_if_newer(folder_manifests *self, manifest_entry *entry) {
     file_entry(self, entry, &(ledger_slot){0});
 }
 
+// The pages of a document in an archive go to the shard of that member, which alone reads it.
+static bool shard_includes_entry(shard share, const manifest_entry *entry) {
+    const bool is_page_of_member =
+        cJSON_HasObjectItem(entry->json, "page") && cJSON_HasObjectItem(entry->json, "archive");
+    const char *end = is_page_of_member ? strrchr(entry->name, '/') : NULL;
+    char *name = allocated(strndup(entry->name, end ? (size_t)(end - entry->name) : strlen(entry->name)));
+    const bool includes = shard_includes(share, name);
+    free(name);
+    return includes;
+}
+
 // Copies this shard's entries to the ledger, and writes the rest of the manifest to `rest`.
 static bool divide(folder_manifests *self, const char *path, const staged_file *rest, size_t *taken, size_t *left,
                    failure *why) {
     manifest_reader reader;
     bool divided = manifest_reader_open(&reader, path, why) && staged_file_put(rest, copy_text(reader.line), why);
     for (manifest_entry entry; divided && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
-        const bool is_ours = shard_includes(self->share, entry.name);
+        const bool is_ours = shard_includes_entry(self->share, &entry);
         *(is_ours ? taken : left) += 1;
         if (is_ours)
             copy_if_newer(self, &entry);

@@ -137,6 +137,33 @@ test_prune_spares_the_pages_of_a_document_that_has_turned_bad() {
     done
 }
 
+test_pages_in_an_archive_outlive_resharding() {
+    need_poppler
+    need_tar
+    local name count i
+    for name in a b c d; do pdf "in/$name.pdf" 30 40 50; done
+    picture other.png 28 28
+    tar -cf in.tar -C in .
+    patches in.tar other.png --documents -o whole
+    cp -r whole out
+    for count in 2 3; do
+        for ((i = 0; i < count; i++)); do
+            expect 0 patches in.tar other.png --documents -o out --shard "$i/$count" --prune
+            if grep -E 'removed|[1-9][0-9]* encoded' stderr; then fail 'finished pages were removed or redone'; fi
+        done
+        same_results whole out
+    done
+    # A pipe among other inputs is read by one shard only.
+    patches <(cat in.tar) other.png --documents -o piped
+    for i in 0 1 2; do
+        patches <(cat in.tar) other.png --documents -o piped --shard $i/3 --prune
+        same_results whole piped
+    done
+    expect 2 patches in.tar --documents --pages 9 -o whole --prune
+    contains stderr 'no image was found'
+    same_results whole out
+}
+
 test_a_bad_page_fails_alone() {
     need_poppler
     pdf a.pdf 30 '/MediaBox [0 0 14400 14400]|' '/MediaBox [0 0 30 30]|0 0 9 9 re f /Lost Do' 40
