@@ -87,9 +87,9 @@ static product_input to_packed(const team *cores, const float *rows, size_t pane
     line *floats = test_memory(padded * sizeof *floats);
     for (size_t i = 0; i < panels; i++) {
         panel_from_rows(floats, rows + i * LANES * width, width);
-        cores->kernels->pack_panel(out + i * packed_lines(cores->kernels, width), floats, padded);
+        cores->kernels->pack_panel(out + i * packed_lines(cores->kernels, width), floats, padded, 0);
     }
-    return (product_input){cores, out, (int)panels};
+    return (product_input){cores, out, (int)panels, NULL};
 }
 
 // Follows the description in layout.h.
@@ -179,6 +179,25 @@ TEST_EACH_ISA(product_takes_weights_of_mixed_length) {
     check_rows(cores, from_panels(out, 1, OUTPUTS), plain_product(rows, layer, LANES), LANES, OUTPUTS, ROUNDING);
 }
 
+// All rows but two are within a thousandth of the first. One of those is unrelated, and the other far smaller.
+TEST_EACH_ISA(rows_near_the_leader_lose_little_to_rounding) {
+    enum { INPUTS = OUT_WIDTH, UNRELATED = 5, SMALL = 9 };
+    if (!is_half(cores)) return;
+    const affine layer = normal_layer(cores, STRIP, INPUTS, 1);
+    float *rows = normal_values(LANES * INPUTS, 1);
+    for (int i = INPUTS; i < LANES * INPUTS; i++)
+        if (i / INPUTS != UNRELATED) rows[i] = (rows[i % INPUTS] + rows[i] / 1000) / (i / INPUTS == SMALL ? 30 : 1);
+    row_mask followers;
+    const packed_room room = {unwritten_lines(packed_lines(cores->kernels, INPUTS)), &followers};
+    line *out = unwritten_lines(STRIP);
+    cpu_project(out, cpu_pack_tokens(room, cores, (activations){to_panels(rows, 1, INPUTS), 1}, NULL), &layer);
+    CHECK(followers == (row_mask) ~(1 | 1 << UNRELATED | 1 << SMALL), "the followers are %#x", followers);
+    const float *found = from_panels(out, 1, STRIP), *expected = plain_product(rows, layer, LANES);
+    for (int row = 0; row < LANES; row++)
+        check_rows(cores, found + row * STRIP, expected + row * STRIP, 1, STRIP,
+                   followers >> row & 1 ? BF16_ROUNDING / 100 : BF16_ROUNDING);
+}
+
 TEST_EACH_ISA(gated_product_clamps) {
     enum { OUTPUTS = 256, INPUTS = 96 };
     affine gate = normal_layer(cores, OUTPUTS, INPUTS, 8), up = normal_layer(cores, OUTPUTS, INPUTS, 8);
@@ -222,7 +241,7 @@ static const packed_batch BATCH = {.images = IMAGES, .count = 6, .rows = 452};
 static attention_inputs unwritten_heads(const team *cores, const packed_batch *batch) {
     panel_map *map = test_memory(sizeof *map);
     *map = panel_map_of(batch, test_memory(panel_map_bytes(batch)));
-    return (attention_inputs){cores, map, unwritten_lines(attention_lines(cores->kernels, map))};
+    return (attention_inputs){cores, map, unwritten_lines(attention_lines(cores->kernels, map)), NULL, false};
 }
 
 // One head of one row of qkv [rows, 3 * WIDTH].
@@ -238,6 +257,13 @@ static void plain_attention(float *out, const float *query, const float *first_k
         for (size_t i = 0; i < HEAD_WIDTH; i++) sums[i] += weight * first_key[j * 3 * WIDTH + WIDTH + i];
     }
     for (int i = 0; i < HEAD_WIDTH; i++) out[i] = (float)(sums[i] / total);
+}
+
+static void store_heads(const attention_inputs *heads, const float *qkv) {
+    line *floats = to_panels(qkv, heads->map->panels, 3 * WIDTH);
+    for (int panel = 0; panel < heads->map->panels; panel++)
+        for (int head = 0; head < 3 * HEADS; head++, floats += HEAD_WIDTH)
+            attention_store(heads, head / HEADS, head % HEADS, panel, floats);
 }
 
 static void check_attention(const attention_inputs *heads, const float *qkv, double bound) {
@@ -263,12 +289,36 @@ TEST_EACH_ISA(attention_stays_within_each_image) {
         const attention_inputs heads = unwritten_heads(cores, &BATCH);
         const int panels = heads.map->panels;
         const float *qkv = operand_values(cores, (size_t)panels * LANES * 3 * WIDTH, gain * sqrtf(QUERY_SCALE));
-        const line *floats = to_panels(qkv, panels, 3 * WIDTH);
-        for (int panel = 0; panel < panels; panel++)
-            for (int head = 0; head < 3 * HEADS; head++, floats += HEAD_WIDTH)
-                attention_store(&heads, head / HEADS, head % HEADS, panel, floats);
+        store_heads(&heads, qkv);
         check_attention(&heads, qkv, is_half(cores) ? BF16_ROUNDING : ROUNDING * gain * gain);
     }
+}
+
+// Unlike those above, these operands are not rounded beforehand.
+TEST_EACH_ISA(split_attention_keeps_scores_in_the_hundreds) {
+    if (!is_half(cores)) return;
+    attention_inputs heads = unwritten_heads(cores, &BATCH);
+    heads.splits = true;
+    const float *qkv = normal_values((size_t)heads.map->panels * LANES * 3 * WIDTH, 8 * sqrtf(QUERY_SCALE));
+    store_heads(&heads, qkv);
+    check_attention(&heads, qkv, BF16_ROUNDING);
+}
+
+// Scores of zero make each row the mean of the values.
+TEST_EACH_ISA(the_rounding_of_equal_values_averages_out) {
+    enum { SOME_PANELS = 3 };
+    if (!is_half(cores)) return;
+    attention_inputs heads = unwritten_heads(cores, &(packed_batch){.images = IMAGES + 4, .count = 1, .rows = 48});
+    heads.followers = (const row_mask[SOME_PANELS]){0xfffe, 0xfffe, 0xfffe};
+    const float *value = normal_values(WIDTH, 1);
+    float *qkv = test_memory(sizeof *qkv * SOME_PANELS * LANES * 3 * WIDTH);
+    for (int row = 0; row < SOME_PANELS * LANES; row++) memcpy(qkv + (row * 3 + 2) * WIDTH, value, WIDTH * sizeof *qkv);
+    store_heads(&heads, qkv);
+    line *out = unwritten_lines(SOME_PANELS * packed_lines(cores->kernels, WIDTH));
+    cpu_attend(out, &heads);
+    float *found = from_packed(cores, out, 1, WIDTH);
+    for (int i = 0; i < WIDTH; i++) found[i] += found[WIDTH + i]; // the leader, and a follower's difference
+    check_rows(cores, found, value, 1, WIDTH, BF16_ROUNDING / 16);
 }
 
 static void plain_rotation(float *head, const float *gain, double factor, double epsilon, patch_place place) {
@@ -378,6 +428,17 @@ TEST_EACH_ISA(a_block_agrees_with_the_default_and_keeps_its_bits) {
     CHECK(alone && second && usual, "a back end failed");
     check_rows(cores, second, alone, PATCHES, WIDTH, 0);
     check_rows(cores, alone, usual, PATCHES, WIDTH, is_half(cores) ? 0.01 : ROUNDING); // the whole tower's bound
+}
+
+// Its rows follow in the merger too, where a leader from the image before would change them.
+TEST_ON_CPU(flat_colour_keeps_its_bits_in_a_batch) {
+    const canvas canvases[] = {test_canvas(3, 1, false), test_canvas(7, 3, false)};
+    for (int i = 0; i < 2; i++)
+        memset((uint8_t *)canvases[i].frames[0], 200 + i, (size_t)canvases[i].width * canvases[i].height * 3);
+    tower_job *job = test_job(test_tower(options, test_weights(1, DEFAULT_QK_GAIN)));
+    const embedding *alone = test_encode(job, canvases + 1, 1, (stage){STAGE_OUTPUT, 0}, (output_form){0});
+    const embedding *both = test_encode(job, canvases, 2, (stage){STAGE_OUTPUT, 0}, (output_form){0});
+    CHECK(!memcmp(alone->values, both[1].values, embedding_bytes(alone)), "they differ");
 }
 
 TEST(half_precision_is_exact_only_where_there_is_no_bf16) {

@@ -11,8 +11,8 @@
 // every value counts, and lengths and distances are kept to about 2%. A prime size spreads each column over all sums.
 enum { SKETCH_SIZE = 2039 };
 static const double FLOAT32_BOUND = 1.5e-5;
-// The CPU's 16 bits are BF16, which has three fewer than FP16.
-static const double BF16_FACTOR = 5;
+// The CPU's 16 bits are BF16, so the cases' bounds for FP16 do not apply.
+static const double BF16_BOUND = 0.01;
 
 typedef struct {
     char name[64], where[8], frames[2][256], stages[256];
@@ -95,7 +95,7 @@ static bool parse_case(golden_case *out, const char *line) {
 
 static double bound_of(const golden_case *test, const tower_options *options) {
     if (options->arithmetic != PRECISION_HALF) return FLOAT32_BOUND;
-    return options->device == DEVICE_CPU ? BF16_FACTOR * test->half_bound : test->half_bound;
+    return options->device == DEVICE_CPU ? BF16_BOUND : test->half_bound;
 }
 
 TEST_EVERYWHERE(agrees_with_transformers) {

@@ -28,7 +28,12 @@ static size_t head_lines(const isa *kernels, const panel_map *map) {
     return (map->panels + 2 * (size_t)map->keys / LANES) * packed_lines(kernels, HEAD_WIDTH);
 }
 
-size_t attention_lines(const isa *kernels, const panel_map *map) { return HEADS * head_lines(kernels, map); }
+// The remainders of a head's queries and keys lie where those of a further head would.
+static int remainders_of(int head) { return HEADS + head; }
+
+size_t attention_lines(const isa *kernels, const panel_map *map) {
+    return (kernels->keep_remainders ? remainders_of(HEADS) : HEADS) * head_lines(kernels, map);
+}
 
 static line *queries_at(const attention_inputs *self, int head, size_t panel) {
     const isa *kernels = self->cores->kernels;
@@ -65,21 +70,32 @@ static void store_values(const attention_inputs *self, int head, const panel_pla
         kernels->pack_weights(values, &(weight_rows){&ZEROS, 0, 0, HEAD_WIDTH, end, LANES});
 }
 
-void attention_store(const attention_inputs *self, head_role role, int head, int panel, const line *floats) {
+static void store_head(const attention_inputs *self, head_role role, int head, int panel, const line *floats) {
     switch (role) {
-    case HEAD_QUERY: self->cores->kernels->pack_panel(queries_at(self, head, panel), floats, HEAD_WIDTH); break;
+    case HEAD_QUERY: self->cores->kernels->pack_panel(queries_at(self, head, panel), floats, HEAD_WIDTH, 0); break;
     case HEAD_KEY: store_keys(self, head, &self->map->places[panel], floats); break;
     case HEAD_VALUE: store_values(self, head, &self->map->places[panel], floats); break;
     }
 }
 
+void attention_store(const attention_inputs *self, head_role role, int head, int panel, line *floats) {
+    const isa *kernels = self->cores->kernels;
+    const row_mask followers = followers_in(self->followers, panel);
+    // Values are summed across rows, so they cannot follow. But errors that differ from row to row average out.
+    if (role == HEAD_VALUE && followers)
+        kernels->dither(floats, HEAD_WIDTH, self->map->places[panel].first_row, followers);
+    store_head(self, role, head, panel, floats);
+    if (role == HEAD_VALUE || !self->splits) return;
+    kernels->keep_remainders(floats, HEAD_WIDTH);
+    store_head(self, role, remainders_of(head), panel, floats);
+}
+
 // Takes one or two panels of queries through one block of keys.
 static void attend_block(attention_scratch *scratch, running_softmax *states, const attention_inputs *in, int head,
-                         query_span queries, int first_key, int keys) {
+                         panel_span queries, int first_key, int keys) {
     const isa *kernels = in->cores->kernels;
     strip_product product = {
         .sums_stride = sizeof scratch->scores[0] / sizeof(line),
-        .panel = queries_at(in, head, queries.first_panel),
         .panel_stride = packed_lines(kernels, HEAD_WIDTH),
         .panels = queries.panels,
         .panel_parts = kernels->parts,
@@ -88,8 +104,13 @@ static void attend_block(attention_scratch *scratch, running_softmax *states, co
     };
     for (int key = 0; key < keys; key += STRIP) {
         product.sums = scratch->scores[0] + key;
-        product.weights = keys_at(in, head, first_key + key);
-        kernels->multiply(&product);
+        // The product of the two remainders is too small to count.
+        for (int term = 0; term < (in->splits ? 3 : 1); term++) {
+            product.panel = queries_at(in, term == 1 ? remainders_of(head) : head, queries.first_panel);
+            product.weights = keys_at(in, term == 2 ? remainders_of(head) : head, first_key + key);
+            product.add = term > 0;
+            kernels->multiply(&product);
+        }
     }
 
     for (int i = 0; i < queries.panels; i++)
@@ -110,7 +131,7 @@ static void attend_span(const void *context, int index, line *memory) {
     const panel_map *map = job->in->map;
     const isa *kernels = job->in->cores->kernels;
     const int head = index / map->span_count;
-    const query_span span = map->spans[index % map->span_count];
+    const panel_span span = map->spans[index % map->span_count];
     const panel_place *place = &map->places[span.first_panel];
     attention_scratch *scratch = (attention_scratch *)memory;
 
@@ -121,14 +142,15 @@ static void attend_span(const void *context, int index, line *memory) {
     for (int key = 0; key < place->image->rows; key += BLOCK_KEYS)
         for (int i = 0; i < span.panels; i += PANEL_PAIR)
             attend_block(scratch, &scratch->states[i], job->in, head,
-                         (query_span){span.first_panel + i, MIN(PANEL_PAIR, span.panels - i)},
+                         (panel_span){span.first_panel + i, MIN(PANEL_PAIR, span.panels - i)},
                          place->image_first_key + key, MIN(BLOCK_KEYS, place->image->rows - key));
 
     for (int i = 0; i < span.panels; i++) {
         running_softmax *state = &scratch->states[i];
         const size_t slot = (size_t)(span.first_panel + i) * HEADS + head;
         panel_divide(state->weighted, &state->total, HEAD_WIDTH);
-        kernels->pack_panel(job->out + slot * packed_lines(kernels, HEAD_WIDTH), state->weighted, HEAD_WIDTH);
+        kernels->pack_panel(job->out + slot * packed_lines(kernels, HEAD_WIDTH), state->weighted, HEAD_WIDTH,
+                            followers_in(job->in->followers, span.first_panel + i));
     }
 }
 

@@ -13,12 +13,14 @@ typedef struct {
     const team *cores;
     const panel_map *map;
     line *lines;
+    const row_mask *followers; // of each panel, or NULL: those of the input to q, k and v, and so of the output
+    bool splits;               // q and k each get a second part, for what rounding takes; only in half precision
 } attention_inputs;
 
 size_t attention_lines(const isa *kernels, const panel_map *map);
 
-// Takes one head of one panel, as HEAD_WIDTH lines of floats.
-void attention_store(const attention_inputs *self, head_role role, int head, int panel, const line *floats);
+// Takes one head of one panel, as HEAD_WIDTH lines of floats, and may change them.
+void attention_store(const attention_inputs *self, head_role role, int head, int panel, line *floats);
 
 // Packed panels of WIDTH values: out = softmax(q k) v for each head
 void cpu_attend(line *out, const attention_inputs *in);

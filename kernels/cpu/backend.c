@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/operands.h"
 #include "kernels/cpu/results.h"
+#include "kernels/cuda/score_bound.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -30,7 +31,7 @@ typedef struct {
     buffer map_memory, memory; // the second holds the team's scratch and the activations
     panel_map map;
     line *x, *y, *turns; // panels of floats: WIDTH for patches, OUT_WIDTH for tokens, HEAD_WIDTH for patches
-    line *narrow;        // packed panels as wide as x or y
+    packed_room narrow;  // as wide as x or y
     line *wide;          // packed: the patches, q, k and v, or a gated product
 } cpu_backend;
 
@@ -90,11 +91,12 @@ static bool send(lane *work, const packed_batch *batch, failure *why) {
 }
 
 static activations x_of(const cpu_backend *cpu) { return (activations){cpu->x, cpu->map.panels}; }
-static activations y_of(const cpu_backend *cpu) {
-    return (activations){cpu->y, divide_up(cpu->map.panels, CELL_PATCHES)};
-}
-static attention_inputs heads_of(const cpu_backend *cpu) {
-    return (attention_inputs){&cpu->cores, &cpu->map, cpu->wide};
+static activations y_of(const cpu_backend *cpu) { return (activations){cpu->y, cpu->map.token_panels}; }
+
+// A score's error grows with its size, and is then an error in an exponent.
+static attention_inputs heads_of(const cpu_backend *cpu, int block) {
+    const bool splits = cpu->base.arithmetic == PRECISION_HALF && !has_bounded_scores(&cpu->weights->blocks[block]);
+    return (attention_inputs){&cpu->cores, &cpu->map, cpu->wide, cpu->narrow.followers, splits};
 }
 
 static bool begin(lane *work, failure *why) {
@@ -109,13 +111,15 @@ static bool begin(lane *work, failure *why) {
     const size_t gated =
         MAX(panels * packed_lines(kernels, HIDDEN), token_panels * packed_lines(kernels, MERGER_HIDDEN));
     const size_t wide = MAX(gated, attention_lines(kernels, &cpu->map));
-    if (!reserve(&cpu->memory, sizeof(line) * (scratch + 2 * floats + turns + narrow + wide), why)) return false;
+    const size_t lines = scratch + 2 * floats + turns + narrow + wide;
+    if (!reserve(&cpu->memory, lines * sizeof(line) + panels * sizeof(row_mask), why)) return false;
     cpu->cores.scratch = cpu->memory.start;
     cpu->x = cpu->cores.scratch + scratch;
     cpu->y = cpu->x + floats;
     cpu->turns = cpu->y + floats;
-    cpu->narrow = cpu->turns + turns;
-    cpu->wide = cpu->narrow + narrow;
+    cpu->narrow.lines = cpu->turns + turns;
+    cpu->wide = cpu->narrow.lines + narrow;
+    cpu->narrow.followers = kernels->find_followers ? (row_mask *)(cpu->wide + wide) : NULL;
     return true;
 }
 
@@ -125,7 +129,7 @@ static product_input normed_x(const cpu_backend *cpu, const tensor *gain) {
 
 static product_input gated(const cpu_backend *cpu, product_input in, const affine *gate, const affine *up) {
     cpu_project_gated(cpu->wide, in, gate, up);
-    return (product_input){in.cores, cpu->wide, in.panels};
+    return (product_input){in.cores, cpu->wide, in.panels, NULL};
 }
 
 // Always exact: it is 0.3% of the work, and rounding the pixels would cost as much accuracy as several blocks do.
@@ -133,25 +137,25 @@ static void embed(lane *work) {
     const cpu_backend *cpu = work->cpu;
     team exact = cpu->cores;
     exact.kernels = cpu->exact_kernels;
-    cpu_project(cpu->x, cpu_pack_patches(cpu->wide, cpu->turns, &exact, &cpu->map), &cpu->weights->patch);
+    cpu_project(cpu->x, cpu_pack_patches((packed_room){cpu->wide, NULL}, cpu->turns, &exact, &cpu->map),
+                &cpu->weights->patch);
 }
 
 static void project_qkv(lane *work, int block) {
     const cpu_backend *cpu = work->cpu;
     const block_weights *weights = &cpu->weights->blocks[block];
-    const attention_inputs heads = heads_of(cpu);
+    const attention_inputs heads = heads_of(cpu, block);
     cpu_project_qkv(&heads, normed_x(cpu, &weights->attention_norm), cpu->turns, weights, cpu->weights->rms_epsilon);
 }
 
 static void attend(lane *work, int block) {
-    (void)block;
-    const attention_inputs heads = heads_of(work->cpu);
-    cpu_attend(work->cpu->narrow, &heads);
+    const attention_inputs heads = heads_of(work->cpu, block);
+    cpu_attend(work->cpu->narrow.lines, &heads);
 }
 
 static void project_and_add(lane *work, int block) {
     const cpu_backend *cpu = work->cpu;
-    const product_input attended = {&cpu->cores, cpu->narrow, cpu->map.panels};
+    const product_input attended = {&cpu->cores, cpu->narrow.lines, cpu->map.panels, cpu->narrow.followers};
     cpu_project_and_add(cpu->x, attended, &cpu->weights->blocks[block].projection);
 }
 
@@ -166,7 +170,7 @@ static void downsample(lane *work) {
     const cpu_backend *cpu = work->cpu;
     const model *weights = cpu->weights;
     const product_input cells =
-        cpu_pack_cells(cpu->narrow, &cpu->cores, x_of(cpu), &weights->final_norm, weights->rms_epsilon);
+        cpu_pack_cells(cpu->narrow, &cpu->cores, cpu->x, &cpu->map, &weights->final_norm, weights->rms_epsilon);
     cpu_project(cpu->y, cells, &weights->downsample);
 }
 

@@ -46,11 +46,19 @@ typedef struct {
 
     // Takes floats. Returns how many parts are not all zeros.
     int (*pack_weights)(strip out, const weight_rows *in);
-    void (*pack_panel)(line *out, const line *in, int count);
+    void (*pack_panel)(line *out, const line *in, int count, row_mask followers);
     // Packs silu(min(gate + its bias, limit)) * clamp(up + its bias, -limit, limit), from STRIP / 2 of each in turn.
     void (*pack_swiglu)(line *out, const line *sums, const float *bias);
     // Packs 2^(score - maximum) for whole cells of keys, and zeros to the end of the step, and updates the state.
     void (*pack_softmax)(line *out, const line *scores, int keys, running_softmax *state);
+
+    // The rest are NULL in exact precision, where no row follows. Each takes `count` lines of floats.
+    row_mask (*find_followers)(const line *values, int count);
+    void (*add_leader)(line *sums, int count, row_mask followers);
+    // Rounds `rows` up or down, past a threshold that varies with the row's place in its image.
+    void (*dither)(line *values, int count, int first_row, row_mask rows);
+    // Leaves what packing them would lose.
+    void (*keep_remainders)(line *values, int count);
 } isa;
 
 static inline int slice_values(const isa *kernels) { return SLICE_STEPS * kernels->step_values; }

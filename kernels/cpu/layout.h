@@ -1,11 +1,15 @@
 // How the operands of a product lie in memory.
 //
 // Activations are transposed. Sixteen rows make a panel, in which each row has a vector lane to itself and each feature
-// is one line. So no sum, norm or softmax ever crosses lanes, and a row's bits cannot depend on its neighbours. It also
+// is one line. So no sum, norm or softmax crosses lanes, and work can be cut in any way with the same bits. It also
 // makes weights the left operand, which AMX and broadcasts read in the order that they have in the file.
 //
 // A word is one float, or the BF16 of two neighbouring values. A product goes through its depth in steps of 16 words.
 // An operand may be split into parts, the first the largest, whose sum is its value.
+//
+// In half precision, rows that are alike would be rounded with the same error, which no average removes. So a panel's
+// first row leads, and those that are near it follow: they are packed as their small differences from the rounded
+// leader, and get its sums added after the product.
 //
 //     a panel of floats     [features] lines of 16 rows
 //     a packed panel        [steps][parts][16 words] lines of 16 rows
@@ -13,6 +17,7 @@
 #pragma once
 #include <stdalign.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum {
     LANES = 16, // the words of a line, the rows of a panel, and the lines of a step
@@ -24,6 +29,8 @@ enum {
 typedef struct {
     alignas(64) float lanes[LANES];
 } line;
+
+typedef uint16_t row_mask; // a bit for each row of a panel
 
 typedef struct {
     line *lines;

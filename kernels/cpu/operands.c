@@ -5,13 +5,13 @@
 
 #include <assert.h>
 #include <string.h>
-#include <sys/param.h>
 
 static_assert(OUT_WIDTH + WIDTH <= SCRATCH_LINES && 3 * PATCH_VALUES <= SCRATCH_LINES, "fit a thread's scratch");
 static_assert(OUT_WIDTH == CELL_PATCHES * WIDTH, "a token takes the room of its patches");
 
 typedef struct {
-    line *out, *turns;
+    packed_room out;
+    line *turns;
     const isa *kernels;
     const panel_map *map;
     activations in;
@@ -23,13 +23,15 @@ typedef struct {
 static void pack(const packing *job, int panel, line *floats, int width) {
     const int padded = whole_steps(job->kernels, width);
     memset(floats + width, 0, (padded - width) * sizeof *floats);
-    job->kernels->pack_panel(job->out + panel * packed_lines(job->kernels, width), floats, padded);
+    if (job->out.followers) job->out.followers[panel] = job->kernels->find_followers(floats, width);
+    job->kernels->pack_panel(job->out.lines + panel * packed_lines(job->kernels, width), floats, padded,
+                             followers_in(job->out.followers, panel));
 }
 
 static product_input run(const team *cores, int panels, team_task *task, packing job) {
     job.kernels = cores->kernels;
     team_run(cores, panels, task, &job);
-    return (product_input){cores, job.out, panels};
+    return (product_input){cores, job.out.lines, panels, job.out.followers};
 }
 
 static const float *widened(float *out, const tensor *vector) {
@@ -50,7 +52,7 @@ static void patches_task(const void *context, int panel, line *scratch) {
         panel_set_turns(job->turns + (size_t)panel * HEAD_WIDTH, lane, patch_place_of(pixels, place->first_row + lane));
 }
 
-product_input cpu_pack_patches(line *out, line *turns, const team *cores, const panel_map *map) {
+product_input cpu_pack_patches(packed_room out, line *turns, const team *cores, const panel_map *map) {
     return run(cores, map->panels, patches_task, (packing){.out = out, .turns = turns, .map = map});
 }
 
@@ -63,7 +65,7 @@ static void normed_task(const void *context, int panel, line *scratch) {
     pack(context, panel, scratch, WIDTH);
 }
 
-product_input cpu_pack_normed(line *out, const team *cores, activations x, const tensor *gain, float epsilon) {
+product_input cpu_pack_normed(packed_room out, const team *cores, activations x, const tensor *gain, float epsilon) {
     float gains[WIDTH];
     return run(cores, x.panels, normed_task,
                (packing){.out = out, .in = x, .gain = widened(gains, gain), .epsilon = epsilon});
@@ -73,8 +75,9 @@ static void cells_task(const void *context, int panel, line *tokens) {
     const packing *job = context;
     line *normed = tokens + OUT_WIDTH;
     memset(tokens, 0, OUT_WIDTH * sizeof *tokens);
-    for (int i = 0; i < MIN(CELL_PATCHES, job->in.panels - panel * CELL_PATCHES); i++) {
-        norm_panel(normed, job, panel * CELL_PATCHES + i);
+    const panel_span patches = job->map->merged[panel];
+    for (int i = 0; i < patches.panels; i++) {
+        norm_panel(normed, job, patches.first_panel + i);
         // In the convolution's weights the patch varies faster than the channel.
         for (int channel = 0; channel < WIDTH; channel++)
             for (int row = 0; row < LANES; row++)
@@ -84,10 +87,12 @@ static void cells_task(const void *context, int panel, line *tokens) {
     pack(job, panel, tokens, OUT_WIDTH);
 }
 
-product_input cpu_pack_cells(line *out, const team *cores, activations x, const tensor *gain, float epsilon) {
+product_input cpu_pack_cells(packed_room out, const team *cores, const line *x, const panel_map *map,
+                             const tensor *gain, float epsilon) {
     float gains[WIDTH];
-    return run(cores, divide_up(x.panels, CELL_PATCHES), cells_task,
-               (packing){.out = out, .in = x, .gain = widened(gains, gain), .epsilon = epsilon});
+    return run(
+        cores, map->token_panels, cells_task,
+        (packing){.out = out, .map = map, .in = {x, map->panels}, .gain = widened(gains, gain), .epsilon = epsilon});
 }
 
 static void tokens_task(const void *context, int panel, line *scratch) {
@@ -97,7 +102,7 @@ static void tokens_task(const void *context, int panel, line *scratch) {
     pack(job, panel, scratch, OUT_WIDTH);
 }
 
-product_input cpu_pack_tokens(line *out, const team *cores, activations y, const affine *norm) {
+product_input cpu_pack_tokens(packed_room out, const team *cores, activations y, const affine *norm) {
     float gains[OUT_WIDTH], biases[OUT_WIDTH];
     packing job = {.out = out, .in = y};
     if (norm) {

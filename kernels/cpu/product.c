@@ -69,8 +69,11 @@ static void multiply_slice(const product *job, task_place at, int first_value, p
             block.weight_parts = weight_parts[i];
             kernels->multiply(&block);
             if (first_value + values < depth) continue;
-            for (int j = 0; j < block.panels; j++)
+            for (int j = 0; j < block.panels; j++) {
+                const row_mask followers = followers_in(job->in.followers, panel + j);
+                if (followers) kernels->add_leader(scratch->sums[slot][j], STRIP, followers);
                 job->finish(job, panel + j, at.first_strip + i, scratch->sums[slot][j], scratch->bias[i]);
+            }
         }
     }
 }

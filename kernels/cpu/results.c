@@ -48,7 +48,7 @@ static void store_task(const void *context, int panel, line *scratch) {
     const storing *job = context;
     const panel_place *place = &job->map->places[panel];
     embedding *result = &job->results[place->image - job->map->places[0].image];
-    const size_t first_row = (size_t)panel * LANES / job->patches_a_row;
+    const size_t first_row = job->patches_a_row == 1 ? (size_t)panel * LANES : (size_t)place->first_token;
     float *values = (float *)scratch;
     if (!result->form.pool) {
         for (int row = 0; row < place->rows / job->patches_a_row; row++) {

@@ -7,9 +7,9 @@
 
 INLINE vector clamped_power_of_two(vector x) { return power_of_two(greater(splat(-LARGEST_POWER), x)); }
 
-TARGET static void pack_panel(line *out, const line *in, int count) {
+TARGET static void pack_panel(line *out, const line *in, int count, row_mask followers) {
     for (int i = 0; i < count; i += 2)
-        for (int v = 0; v < LINE_VECTORS; v++) pack_pair(out, i, v, VECTOR(in[i], v), VECTOR(in[i + 1], v));
+        for (int v = 0; v < LINE_VECTORS; v++) pack_pair(out, i, v, VECTOR(in[i], v), VECTOR(in[i + 1], v), followers);
 }
 
 INLINE vector swiglu(const line *sums, const float *bias, int i, int v) {
@@ -22,7 +22,7 @@ INLINE vector swiglu(const line *sums, const float *bias, int i, int v) {
 TARGET static void pack_swiglu(line *out, const line *sums, const float *bias) {
     for (int i = 0; i < STRIP / 2; i += 2)
         for (int v = 0; v < LINE_VECTORS; v++)
-            pack_pair(out, i, v, swiglu(sums, bias, i, v), swiglu(sums, bias, i + 1, v));
+            pack_pair(out, i, v, swiglu(sums, bias, i, v), swiglu(sums, bias, i + 1, v), 0);
 }
 
 // Four chains hide the latency of each comparison.
@@ -40,10 +40,10 @@ TARGET static void pack_softmax(line *out, const line *scores, int keys, running
         for (int key = 0; key < keys; key += 2) {
             const vector first = clamped_power_of_two(VECTOR(scores[key], v) - maximum);
             const vector second = clamped_power_of_two(VECTOR(scores[key + 1], v) - maximum);
-            pack_pair(out, key, v, first, second);
+            pack_pair(out, key, v, first, second, 0);
             total += first + second;
         }
-        for (int key = keys; key % STEP_VALUES; key += 2) pack_pair(out, key, v, splat(0), splat(0));
+        for (int key = keys; key % STEP_VALUES; key += 2) pack_pair(out, key, v, splat(0), splat(0), 0);
 
         const vector decay = clamped_power_of_two(VECTOR(state->maximum, v) - maximum);
         VECTOR(state->maximum, v) = maximum;

@@ -2,6 +2,7 @@
 #ifdef __x86_64__
 enum { PARTS = 1 };
 #include "kernels/cpu/isa/bf16.h"
+#include "kernels/cpu/isa/bf16_rounding.h"
 
 // Within 1e-4, a fortieth of BF16's rounding. The scaling takes the floor of x by itself.
 INLINE vector power_of_two(vector x) {
@@ -17,7 +18,8 @@ INLINE vector multiply_words(vector weights, vector activations, vector sums) {
 
 #include "kernels/cpu/isa/vector_multiply.h"
 
-#define HALF_KERNELS PRECISION_HALF, PACKING_KERNELS, .parts = PARTS, .most_strips = 4, .most_panels = 32
+#define HALF_KERNELS                                                                                                   \
+    PRECISION_HALF, PACKING_KERNELS, ROUNDING_KERNELS, .parts = PARTS, .most_strips = 4, .most_panels = 32
 
 const isa ISA_AVX512_BF16 = {"AVX512-BF16", HALF_KERNELS, .multiply = vector_multiply};
 #ifdef HAS_AMX

@@ -4,7 +4,8 @@
 
 enum { STEP_VALUES = LANES };
 
-INLINE void pack_pair(line *out, int index, int v, vector first, vector second) {
+INLINE void pack_pair(line *out, int index, int v, vector first, vector second, row_mask followers) {
+    (void)followers;
     VECTOR(out[index], v) = first;
     VECTOR(out[index + 1], v) = second;
 }

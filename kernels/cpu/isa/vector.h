@@ -26,4 +26,4 @@ INLINE vector lesser(vector a, vector b);
 // 2^x, for |x| up to 126. NaN stays NaN.
 INLINE vector power_of_two(vector x);
 // Stores the v-th vectors of lines `index` and `index + 1` of a panel of floats in the packed panel `out`.
-INLINE void pack_pair(line *out, int index, int v, vector first, vector second);
+INLINE void pack_pair(line *out, int index, int v, vector first, vector second, row_mask followers);
