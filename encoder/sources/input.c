@@ -155,9 +155,31 @@ bool input_is_intact(input *self, failure *why) {
                    : fail(why, "its document changed during the run; run again once it is whole");
 }
 
-// For each page to hash its whole document would take too long.
+// Of evenly spaced blocks, which cover a small file whole. For each page to hash all of its document, or each clip
+// to be read once more, would take too long.
+static uint64_t sampled_checksum(const char *path) {
+    enum { BLOCKS = 64, BLOCK_BYTES = 4096 };
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0) return 0;
+    struct stat status;
+    bool read = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    uint64_t checksum = 0;
+    for (long i = 0; read && i < BLOCKS; i++) {
+        char block[BLOCK_BYTES];
+        const long size = MIN(status.st_size, BLOCK_BYTES);
+        read = read_all(descriptor, block, size, (status.st_size - size) * i / (BLOCKS - 1));
+        checksum = read ? XXH3_64bits_withSeed(block, size, checksum) : 0;
+    }
+    close(descriptor);
+    return checksum;
+}
+
 uint64_t input_checksum(input *self) {
-    if (self->checksum || self->kind == INPUT_VIDEO || self->kind == INPUT_PAGE) return self->checksum;
+    if (self->checksum) return self->checksum;
+    if (input_is_sampled(self)) {
+        self->checksum = sampled_checksum(self->kind == INPUT_PAGE ? self->archive : self->path);
+        return self->checksum;
+    }
     const bool was_read = self->file.bytes;
     if (input_read(self, false, &(failure){0})) self->checksum = XXH3_64bits(self->file.bytes, self->file.size);
     if (!was_read) contents_free(&self->file);

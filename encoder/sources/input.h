@@ -95,8 +95,9 @@ bool input_prepare(const char **path, const input *self, media_options *options)
 bool input_read(input *self, bool patient, failure *why);
 // Call it after decoding. Fails if the bytes changed meanwhile, or a page's document since it was listed.
 bool input_is_intact(input *self, failure *why);
-// XXH3 of its bytes, or 0 if it is taken by its path or cannot be read.
+// XXH3 of an image's bytes, or of a sample of a clip's or a page's file. It is 0 if there is no such file.
 uint64_t input_checksum(input *self);
+static inline bool input_is_sampled(const input *self) { return self->kind == INPUT_VIDEO || self->kind == INPUT_PAGE; }
 
 // What encoding it would give, from its header alone.
 bool input_describe(description *what, input *self, const encode_settings *settings, failure *why);

@@ -191,11 +191,11 @@ uint64_t seal_of(const struct stat *status, uint64_t seed) {
     return XXH3_64bits_withSeed(facts, sizeof facts, seed) | 1;
 }
 
-// Without a checksum, as for a video, the time has to stand for the bytes.
+// Unless a checksum covers all the bytes, the time has to stand for the rest.
 static bool has_moved(const manifest_entry *entry, input *item) {
     if (item->seen.size != entry->seen.size || !is_gone(entry->source)) return false;
-    if (entry->source_checksum) return input_checksum(item) == entry->source_checksum;
-    return item->seen.modified_ns == entry->seen.modified_ns;
+    if (entry->source_checksum && input_checksum(item) != entry->source_checksum) return false;
+    return (entry->source_checksum && !input_is_sampled(item)) || item->seen.modified_ns == entry->seen.modified_ns;
 }
 
 source_state source_compare(const manifest_entry *entry, input *item) {

@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/operands.h"
 #include "kernels/cpu/results.h"
-#include "kernels/cuda/score_bound.h"
+#include "kernels/score_bound.h"
 
 #include <assert.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #pragma once
 #include "kernels/cuda/batch.cuh"
 #include "kernels/cuda/cubic_exp2.cuh"
-#include "kernels/cuda/score_bound.h"
+#include "kernels/score_bound.h"
 
 static_assert(MAX_BATCH_ROWS <= 1 << 19, "SCORE_BOUND allows for no more keys");
 

@@ -1,9 +1,9 @@
 // Decides where each of the model's tensors goes on the device.
 #include "kernels/cuda/weights.cuh"
 
-#include "kernels/cuda/score_bound.h"
 #include "kernels/cuda/streams.cuh"
 #include "kernels/cuda/upload.cuh"
+#include "kernels/score_bound.h"
 
 #include <algorithm>
 #include <cmath>

@@ -30,6 +30,33 @@ test_a_page_is_what_poppler_shows() {
     contains stderr 'has pages to name'
 }
 
+test_a_moved_document_is_known_and_its_namesake_is_not() {
+    need_poppler
+    mkdir first other
+    pdf first/a.pdf 31 32
+    pdf other/a.pdf 41 42
+    touch -r first/a.pdf other/a.pdf
+    equal "$(wc -c <other/a.pdf)" "$(wc -c <first/a.pdf)"
+    expect 0 patches first --documents -o out
+    mv first moved
+    expect 0 patches moved --documents -o out
+    contains stderr '2 already finished'
+    rm -r moved
+    expect 2 patches other --documents -o out
+    contains stderr 'is the result of'
+}
+
+test_view_draws_one_page() {
+    need_poppler
+    pdf a.pdf 31 32
+    pdftoppm -r 150 -f 2 a.pdf >page.ppm
+    "$GLMVIS" view -m "$(stand_in)" a.pdf/2 -o page.png
+    "$GLMVIS" view -m "$(stand_in)" - -o image.png <page.ppm
+    cmp page.png image.png
+    expect 1 "$GLMVIS" view -m "$(stand_in)" a.pdf -o all.png
+    contains stderr 'only one image'
+}
+
 test_a_tiff_has_pages_unless_it_has_one() {
     need_tiff
     mkdir in

@@ -5,7 +5,7 @@
 #include "base/containers.h"
 #include "encoder/commands/check/pictures.h"
 #include "encoder/commands/still.h"
-#include "kernels/cuda/score_bound.h"
+#include "kernels/score_bound.h"
 #include "weights/weights.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 
 #include "base/containers.h"
 #include "encoder/commands/compare/verdict.h"
-#include "kernels/cuda/score_bound.h"
+#include "kernels/score_bound.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -248,7 +248,7 @@ int command_compare(int argc, char **argv) {
     failure why;
     canvas image = {0};
     if (!media_options_complete(&budget, &why) || (self.heatmap && !map_check_path(self.heatmap, self.image, &why)) ||
-        (self.image && !map_load_image(&image, self.image, &budget.image, &why)))
+        (self.image && !map_load_image(&image, self.image, &budget, &why)))
         return cannot_run(&why);
     memcpy(self.wanted.grid, (int[]){1, image.height / PATCH, image.width / PATCH}, sizeof self.wanted.grid);
     const int status = compare_operands(&self, argv, self.image ? &image : NULL);

@@ -2,6 +2,7 @@
 #include "encoder/commands/view/map.h"
 
 #include "base/staged_file.h"
+#include "encoder/commands/still.h"
 #include "encoder/sources/input.h"
 
 #include <stb/stb_image_write.h>
@@ -13,15 +14,15 @@
 
 enum { LONGEST_SIDE = 2048, GAP = 8 };
 
-bool map_load_image(canvas *out, const char *path, const image_options *options, failure *why) {
+bool map_load_image(canvas *out, const char *path, const media_options *options, failure *why) {
     input source = input_of_image(path);
-    const contents *file = &source.file;
-    image_plan plan;
-    bool loaded = input_read(&source, true, why) && image_load(out, &plan, file->bytes, file->size, options, why);
-    if (!contents_are_intact(file, why)) {
-        if (loaded) canvas_free(out);
-        loaded = false;
-    }
+    const bool is_piped = source.is_piped;
+    still image;
+    const bool loaded =
+        (!is_piped || input_read(&source, true, why)) &&
+        still_load(&image, &(media_source){is_piped ? NULL : path, source.file.bytes, .size = source.file.size},
+                   options, why);
+    if (loaded) *out = image.pixels;
     input_free(&source);
     return loaded || fail(why, "%s: %s", path, why->text);
 }

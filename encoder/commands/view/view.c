@@ -36,7 +36,7 @@ static int view(const char *path, const char *image, glmvis_encoder *encoder, co
     failure why;
     if (!scheduler_accepts(encoder, wanted, &why)) return cannot_run(&why);
     canvas pixels;
-    if (!map_load_image(&pixels, image, &wanted->media.image, &why)) {
+    if (!map_load_image(&pixels, image, &wanted->media, &why)) {
         say_failure(&why);
         return EXIT_INPUT_FAILED;
     }

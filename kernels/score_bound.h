@@ -1,4 +1,5 @@
-// Which blocks may take the GPU's bounded softmax. The weights alone decide it, so this is plain C and needs no GPU.
+// How large a block's attention scores can get, from its weights alone. A small bound lets the GPU take its faster
+// softmax, and the CPU keep q and k in one BF16 part.
 #pragma once
 #include "kernels/model.h"
 
