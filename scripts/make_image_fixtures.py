@@ -194,6 +194,8 @@ def bmp() -> None:
 
     for name, image in dict(rgb=RGB, spare_byte=RGBA, palette=PALETTE, bilevel=RGB.convert("1")).items():
         equals(save(f"{name.replace('_', '-')}.bmp", image))
+    for name, image in dict(rgb=RGB, palette=PALETTE).items():
+        equals(save(f"{name}.dib", image))
     bgra, masks = SAMPLES[::-1, :, [2, 1, 0, 3]], (0xFF0000, 0xFF00, 0xFF, 0xFF000000)
     equals(assemble("top-down-gap.bmp", info(40, -HEIGHT, 0) + bytes(10), bgra[::-1]))
     equals(assemble("masks.bmp", info(40, HEIGHT, 3, *masks[:3]), bgra))
@@ -327,6 +329,10 @@ def rare_tiffs() -> None:
         "faint": NARROW.astype("f4") / 1e6,
     }.items():
         lines.append(tiff(f"{name}.tif", samples) + " refused option levels")
+    stack = np.stack([SAMPLES[..., 0], SAMPLES[..., 1]])
+    lines.append(tiff("volume.tif", stack, volumetric=True, photometric="minisblack") + " refused stack")
+    tifffile.imwrite(FOLDER / "imagej-stack.tif", stack, imagej=True, truncate=True)
+    lines.append("imagej-stack.tif refused stack")
     rgb = SAMPLES[..., :3]
     pictures: dict[str, list[tuple[Any, dict[str, Any]]]] = {
         "thumbnail-first": [(rgb[::4, ::4], dict(subfiletype=1)), (rgb, {})],
@@ -368,6 +374,8 @@ def photoshop(samples: Any, layers: bytes = b"") -> bytes:
 def tga_psd_ico() -> None:
     for name, image in dict(rgb=RGB, rgba=RGBA, gray=GRAY, palette=PALETTE).items():
         equals(save(f"{name}.tga", image, rle=name != "rgb", orientation=1 if name == "gray" else -1))
+    equals(save("gray-alpha.tga", RGBA.convert("LA"), rle=True))
+    lines.append(write("cut-in-last-run.tga", read("rgba.tga")[:-28]) + " refused cut short;")
     same_as(run("runs.psd", "convert rgb.png -type truecolor -compress RLE"), "rgb.png")
     same_as(run("gray.psd", "convert gray.png"), "gray.png")
     same_as(write("selections.psd", photoshop(np.dstack([SAMPLES, SAMPLES]))), "rgb.png")

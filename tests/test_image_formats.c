@@ -152,7 +152,7 @@ static void check_format_with_ffmpeg(const char *name, const char *const *extens
 
 TEST(jpeg_variants_and_cuts) { check_format("JPEG", EXTENSIONS("jpg", "mpo")); }
 TEST(png_variants_and_cuts) { check_format("PNG", EXTENSIONS("png")); }
-TEST(bmp_variants_and_cuts) { check_format_with_ffmpeg("BMP", EXTENSIONS("bmp")); }
+TEST(bmp_variants_and_cuts) { check_format_with_ffmpeg("BMP", EXTENSIONS("bmp", "dib")); }
 TEST(gif_variants_and_cuts) { check_format("GIF", EXTENSIONS("gif")); }
 TEST(pnm_variants_and_cuts) { check_format("PNM", EXTENSIONS("ppm", "pgm", "pbm")); }
 TEST(webp_variants_and_cuts) { check_format("WebP", EXTENSIONS("webp")); }

@@ -104,6 +104,41 @@ test_joined_recordings_follow_each_other() {
     done
 }
 
+test_joined_recordings_are_never_read_in_part() {
+    local kind
+    for kind in mp4 flv wmv; do
+        clip 1.$kind 50 25
+        cat 1.$kind 1.$kind >a.$kind
+        refused a.$kind 'joins recordings'
+    done
+    clip 1.mpg 50 25
+    clip 2.mpg 50 25 -c:v libx264
+    cat 1.mpg 2.mpg >a.mpg
+    refused a.mpg 'joins recordings'
+    clip 1.ts 100 25 -c:v libx265 -x265-params log-level=0
+    clip 2.ts 100 25 -c:v libx264
+    cat 1.ts 2.ts >a.ts
+    refused a.ts 'the video' # the cause depends on ffmpeg's version
+    clip 1.ts 50 25
+    clip 2.ts 150 25 -streamid 0:600
+    cat 1.ts 2.ts >a.ts
+    refused a.ts 'joins recordings'
+    quiet_ffmpeg -i 1.ts -i 2.ts -f lavfi -i sine=d=9 -map 0 -map 1 -map 2 -c:v copy beside.ts
+    LIKE=1.ts yields beside.ts "0 13 25 38"
+}
+
+test_a_cut_within_the_sound_is_found() {
+    need ffmpeg ffprobe
+    local kind place
+    for kind in mp4 flv ogv; do
+        quiet_ffmpeg -f lavfi -i testsrc2=96x64:d=4 -f lavfi -i sine=d=4 -g 25 -movflags frag_keyframe+empty_moov whole.$kind
+        records whole.$kind '"grid_thw":[4,'
+        place=$(ffprobe -v quiet -select_streams a -show_entries packet=pos -of default=nw=1:nk=1 whole.$kind | sed -n 100p)
+        head -c $((place + 20)) whole.$kind >cut.$kind
+        refused cut.$kind 'cut short'
+    done
+}
+
 # Without its length, a frame's data cannot be found.
 break_frames() {
     local frame

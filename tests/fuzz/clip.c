@@ -1,11 +1,12 @@
 // Any bytes as a container with a crop, and as ffprobe's report, from which frames are then chosen.
+#include "encoder/media/video/extent.h"
 #include "encoder/media/video/filters.h"
 
 #include <stdlib.h>
 
 static void find_crop(const uint8_t *data, size_t size) {
     const media_file file = file_of_bytes(data, size);
-    container_is_cut(&file);
+    extent_of(&file);
     container_crop crop;
     if (!container_find_crop(&crop, &file, 96, 64, &(failure){0})) return;
     const rectangle shown = crop.shown;

@@ -6,11 +6,21 @@
 
 enum { FILE_HEADER = 14 };
 
+// A DIB file is a BMP without the file's header. It has no signature, so Windows' own header has to make sense.
+static bool is_dib(span file) {
+    const uint32_t header_bytes = span_little(file, 0, 4), planes = span_little(file, 12, 2);
+    const uint32_t bits = span_little(file, 14, 2);
+    return (header_bytes == 40 || header_bytes == 108 || header_bytes == 124) && planes == 1 && bits && bits <= 32;
+}
+
 static bool recognise(span file) {
-    return SPAN_HAS(file, 0, "BM") && bitmap_is_header_size(span_little(file, FILE_HEADER, 4));
+    return (SPAN_HAS(file, 0, "BM") && bitmap_is_header_size(span_little(file, FILE_HEADER, 4))) || is_dib(file);
 }
 
 static bool parse(bitmap *out, span file, failure *why) {
+    if (is_dib(file))
+        return bitmap_parse(out, file, 0, "DIB", why) &&
+               (out->coding == BITMAP_BARE || fail_unsupported(why, "a compressed DIB"));
     const size_t start = span_little(file, 10, 4);
     if (!bitmap_parse(out, span_from(file, FILE_HEADER), start > FILE_HEADER ? start - FILE_HEADER : 0, "BMP", why))
         return false;
@@ -63,6 +73,11 @@ static bool decode(painter *out, const image_source *source, failure *why) {
 }
 
 static span after_end(span file) {
+    bitmap in;
+    if (is_dib(file))
+        return parse(&in, file, &(failure){0})
+                   ? span_from(in.pixels, bitmap_stride((uint32_t)in.width, in.bits) * in.height)
+                   : (span){0};
     return span_from(file, span_little(file, 2, 4) ? span_little(file, 2, 4) : file.size);
 }
 

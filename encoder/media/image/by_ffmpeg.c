@@ -20,16 +20,16 @@ static bool collect(program *ffmpeg, void *pixels, size_t size, const char *form
                 format, *said ? ffmpeg_cause(said) : "it gives another size");
 }
 
-void *ffmpeg_decode_image(const image_source *source, const char *codec, const char *format, failure *why) {
-    const image_header *header = &source->header;
-    const size_t size = (size_t)header->width * header->height * (header->deep ? 8 : 4);
+void *ffmpeg_decode_image(const image_source *source, const char *codec, ffmpeg_pixels wanted, const char *format,
+                          failure *why) {
+    const size_t size = (size_t)source->header.width * source->header.height * wanted.bytes;
     char file_size[24];
     snprintf(file_size, sizeof file_size, "%zu", source->file.size);
     // clang-format off
     const char *arguments[] = {
         "ffmpeg", "-nostdin", "-v", "error", "-protocol_whitelist", "file", "-fflags", "+noparse+nofillin",
         "-f", "image2pipe", "-frame_size", file_size, "-c:v", codec, "-threads", "1", "-i", FFMPEG_INPUT,
-        "-sws_flags", "accurate_rnd+full_chroma_int+bitexact", "-pix_fmt", header->deep ? "rgba64" : "rgba",
+        "-sws_flags", "accurate_rnd+full_chroma_int+bitexact", "-pix_fmt", wanted.name,
         "-threads", "1", "-f", "rawvideo", "pipe:1", NULL};
     // clang-format on
     media_file input = file_of_bytes(source->file.data, source->file.size);
@@ -47,7 +47,7 @@ void *ffmpeg_decode_image(const image_source *source, const char *codec, const c
 }
 
 bool ffmpeg_paint_image(painter *out, const image_source *source, const char *codec, const char *format, failure *why) {
-    uint8_t *pixels = ffmpeg_decode_image(source, codec, format, why);
+    uint8_t *pixels = ffmpeg_decode_image(source, codec, FFMPEG_RGBA, format, why);
     if (!pixels) return false;
     const int width = (int)source->header.width, height = (int)source->header.height;
     ignore_unset_alpha(pixels, (size_t)width * height);

@@ -94,7 +94,8 @@ static uint8_t *read_pixels(const image_source *source, failure *why) {
         return NULL;
     }
     const image_source tidied = {{copy, tidy(copy, source->file)}, .header = source->header};
-    uint8_t *pixels = ffmpeg_decode_image(&tidied, "psd", "PSD", why);
+    uint8_t *pixels =
+        ffmpeg_decode_image(&tidied, "psd", source->header.deep ? FFMPEG_RGBA_16 : FFMPEG_RGBA, "PSD", why);
     free(copy);
     return pixels;
 }

@@ -157,8 +157,23 @@ static bool has_known_samples(const reader *self) {
     return self->format == SAMPLEFORMAT_INT && self->bits >= 8 && self->bits <= 32;
 }
 
+// A volume, or a stack as ImageJ saves a large one: only the first of its pictures has a directory.
+static bool hides_pictures(const reader *self) {
+    const char *description = "";
+    api.TIFFGetField(self->tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
+    const char *count = strncmp(description, "ImageJ=", strlen("ImageJ=")) ? NULL : strstr(description, "\nimages=");
+    const long pictures = count ? strtol(strchr(count, '=') + 1, NULL, 10) : 1;
+    // A picture that was taken out of a stack may keep its description, but not its size.
+    const double stack_bytes = (double)pictures * self->width * self->height * self->samples * self->bits / 8;
+    tiff_directory first;
+    return long_field(self, TIFFTAG_IMAGEDEPTH) > 1 ||
+           (pictures > 1 && stack_bytes <= (double)self->file.size &&
+            tiff_directory_at(&first, self->file, tiff_first_directory(self->file)) && !first.next);
+}
+
 static bool is_supported(const reader *self, failure *why) {
     char reason[1024];
+    if (hides_pictures(self)) return fail_unsupported(why, "a TIFF stack whose pictures are not pages");
     if (self->colours && !has_known_samples(self)) return fail_unsupported(why, "a TIFF of complex or odd samples");
     if (self->samples > MAX_SAMPLES || (self->colours == 1 && self->samples > 2))
         return fail_unsupported(why, "a multispectral TIFF");

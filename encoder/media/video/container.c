@@ -131,15 +131,3 @@ bool container_find_crop(container_crop *out, const media_file *file, int width,
     free(bytes);
     return true;
 }
-
-// A file that was written down a pipe states no size, or the largest.
-bool container_is_cut(const media_file *file) {
-    enum { ASF_SIZE = 40, ASF_FLAGS = 88, ASF_BROADCAST = 1 };
-    uint8_t bytes[4096];
-    const span start = file_peek(file, bytes, 0, sizeof bytes);
-    if (SPAN_HAS(start, 8, "AVI LIST"))
-        return span_little(start, 4, 4) != UINT32_MAX && span_little(start, 4, 4) > file->size;
-    const span properties = SPAN_FIND(start, "\xa1\xdc\xab\x8c\x47\xa9\xcf\x11");
-    return SPAN_HAS(start, 0, "\x30\x26\xb2\x75") && !(span_little(properties, ASF_FLAGS, 4) & ASF_BROADCAST) &&
-           span_number(properties, ASF_SIZE, 8, false) > file->size;
-}

@@ -1,4 +1,4 @@
-// What a container states and ffmpeg may not heed: its size, and before 7.1 the crop of MP4, QuickTime and Matroska.
+// The crop of MP4, QuickTime and Matroska, which ffmpeg does not heed before 7.1.
 #pragma once
 #include "encoder/media/file.h"
 
@@ -13,6 +13,3 @@ typedef struct {
 
 // For the first video track whose frames have this size. What makes no sense is no crop.
 bool container_find_crop(container_crop *out, const media_file *file, int width, int height, failure *why);
-
-// Whether an AVI or ASF file is shorter than its header says.
-bool container_is_cut(const media_file *file);

@@ -3,6 +3,7 @@
 
 #include "encoder/media/image/image.h"
 #include "encoder/media/image/orientation.h"
+#include "encoder/media/video/extent.h"
 #include "encoder/media/video/ffmpeg.h"
 
 #include <math.h>
@@ -51,6 +52,36 @@ static bool find_shape(clip_facts *out, const media_file *file, failure *why) {
     return image_within_limits(out->shown_width, out->shown.height, why);
 }
 
+static bool fail_as_joined(failure *why) {
+    return fail(why, "the file joins recordings of which only the first can be read; give them one by one");
+}
+
+// A broadcast stream that goes on well past its last frame may do so with another recorder's numbers for its streams.
+// MPEG-TS lists them, so a channel that runs beside the first is not taken for that.
+static bool has_no_sequel(const clip_facts *facts, const media_file *file, failure *why) {
+    const clip_report *stream = &facts->stream;
+    const char *streams = is_format(stream, "mpegts") ? "V:0" : is_format(stream, "mpeg") ? "V" : NULL;
+    if (!streams || !(stream->last_position < 0.99 * (double)file->size)) return true;
+    char skipped[32];
+    snprintf(skipped, sizeof skipped, "%.0f", stream->last_position);
+    const char *arguments[] = {"ffprobe",    "-select_streams",     streams, "-show_entries",
+                               "packet=pos", "-skip_initial_bytes", skipped, NULL};
+    program probe;
+    clip_report rest;
+    if (!ffmpeg_start(&probe, arguments, file, 0, (const char *[]){NULL}, why)) return false;
+    const bool read = report_read(&rest, probe.output, why) && program_wait(&probe, why) != PROGRAM_KILLED;
+    program_close(&probe);
+    free(rest.times);
+    return read && (!(rest.last_position > stream->last_position && (double)rest.count > 1 + facts->frames.fps) ||
+                    fail_as_joined(why));
+}
+
+// The frames end long before the packets do, as when a second recording has another codec.
+static bool loses_a_recording(const clip_report *packets, const clip_report *frames, const ffmpeg_report *said) {
+    return said->errors && frames->last_position < 0.9 * packets->last_position &&
+           packets->count > packets->leading + frames->count + 1;
+}
+
 static bool find_frames(clip_facts *out, const media_file *file, failure *why) {
     clip_report *packets = &out->stream, frames = {0};
     ffmpeg_report said;
@@ -63,16 +94,21 @@ static bool find_frames(clip_facts *out, const media_file *file, failure *why) {
     if (said.corrupt_packets && (is_format(packets, "avi") || is_format(packets, "flv"))) return fail_as_cut_video(why);
     if (!find_shape(out, file, why)) return false;
     const bool decodes = timeline_needs_frames(packets);
-    const bool found = (!decodes || ask(&frames, &said, file, FRAME_ENTRIES, report_pixels(packets), why)) &&
-                       timeline_make(&out->frames, packets, decodes ? &frames : NULL, why);
+    const bool found =
+        (!decodes || ask(&frames, &said, file, FRAME_ENTRIES, report_pixels(packets), why)) &&
+        (!decodes || !loses_a_recording(packets, &frames, &said) ||
+         fail(why, "the end of the video cannot be decoded; if it joins recordings, give them one by one")) &&
+        timeline_make(&out->frames, packets, decodes ? &frames : NULL, why);
     free(frames.times);
     return found;
 }
 
 bool probe_clip(clip_facts *out, const media_file *file, failure *why) {
     *out = (clip_facts){0};
-    if (container_is_cut(file)) return fail_as_cut_video(why);
-    const bool found = find_frames(out, file, why);
+    const clip_extent extent = extent_of(file);
+    if (extent == EXTENT_CUT) return fail_as_cut_video(why);
+    if (extent == EXTENT_JOINED) return fail_as_joined(why);
+    const bool found = find_frames(out, file, why) && has_no_sequel(out, file, why);
     free(out->stream.times);
     out->stream.times = NULL;
     return found && (!is_unfinished(out, file) ||

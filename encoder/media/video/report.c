@@ -22,6 +22,7 @@ static void read_entry_line(entry *self, const char *line) {
     read_numbers(&self->times.decoded, 1, line, "dts=");
     read_numbers(&self->duration, 1, line, "duration=");
     read_numbers(&self->position, 1, line, "pos=");
+    read_numbers(&self->position, 1, line, "pkt_pos=");
     read_numbers(&self->is_key, 1, line, "key_frame=");
     if (!starts(line, "flags=")) return;
     self->is_key = strchr(line, 'K') != NULL;
@@ -35,6 +36,7 @@ static bool add_entry(clip_report *self, const entry *next, failure *why) {
         self->keys[1] = (key_place){next->position, 0};
     }
     for (int i = 0; i < 2; i++) self->keys[i].packets += self->keys[i].packets || (i == 1 && next->is_key);
+    self->last_position = fmax(self->last_position, next->position);
     if (next->is_hidden) return true;
     if (self->count == MAX_CLIP_FRAMES)
         return fail(why, "the video is past the limit of %d frames; split it", MAX_CLIP_FRAMES);
@@ -62,7 +64,7 @@ static void read_stream_line(clip_report *self, const char *line) {
 }
 
 bool report_read(clip_report *out, FILE *lines, failure *why) {
-    *out = (clip_report){.matrix = {{1, 0}, {0, 1}}, .end = NAN};
+    *out = (clip_report){.matrix = {{1, 0}, {0, 1}}, .end = NAN, .last_position = NAN};
     entry next = blank_entry;
     bool in_entry = false;
     for (char line[256]; fgets(line, sizeof line, lines);) {

@@ -12,7 +12,7 @@ enum { MAX_CLIP_FRAMES = 9999999 };
     "packet=pts,dts,duration,pos,flags:format=format_name,duration:stream_side_data_list:stream=width,height,time_"    \
     "base,"                                                                                                            \
     "avg_frame_rate,field_order,sample_aspect_ratio,color_transfer,color_primaries,has_b_frames"
-#define FRAME_ENTRIES "frame=key_frame,best_effort_timestamp"
+#define FRAME_ENTRIES "frame=key_frame,pkt_pos,best_effort_timestamp"
 
 // Either may be NAN.
 typedef struct {
@@ -40,6 +40,7 @@ typedef struct {
     size_t count;
     size_t leading;       // before the first key frame, if there is one
     double end, duration; // the latest end of a packet, and the last one's duration
+    double last_position; // of a packet in the file, or NAN
     key_place keys[2];    // the last but one, and the last
 } clip_report;
 
