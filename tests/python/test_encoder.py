@@ -123,6 +123,8 @@ def test_closing_ends_a_wait_which_holds_no_gil(weights):
 
 def test_ctrl_c_is_answered_and_the_encoder_goes_on(start_script):
     script = start_script("""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
         encoder = glmvis.Encoder(device="cpu", threads=1)
         try:
             print("waiting")
