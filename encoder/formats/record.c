@@ -44,6 +44,7 @@ void describe_image(description *what, const char *path, const image_plan *plan,
 
 void describe_media(description *what, const char *path, const media *source, const encode_settings *settings) {
     describe_parts(what, path, media_part_at(source, 0), media_plan_of(source).parts, settings);
+    what->is_video = media_plan_of(source).kind == MEDIA_VIDEO;
 }
 
 size_t stored_row_bytes(const encode_settings *settings, int columns) {
@@ -168,7 +169,7 @@ cJSON *json_of_record(const description *what, const encode_settings *settings) 
     cJSON *object = cJSON_CreateObject();
     json_add_description(object, what, settings);
     add_common_settings(object, settings, what->arithmetic);
-    if (what->times)
+    if (what->is_video)
         json_add_sampling(object, &settings->request.media.video);
     else
         add_budget(object, &settings->request.media.image);

@@ -22,6 +22,7 @@ typedef struct {
 // One stored array: an image, a video, a whole document, or a matrix of many, which has no `path`.
 typedef struct {
     const char *path;
+    bool is_video;
     int width, height;
     int grid[3]; // pairs of frames, and patches down and across
     size_t rows;

@@ -9,6 +9,7 @@ void describe_result(description *what, const char *path, const glmvis_result *p
     const outcome *inside = (const outcome *)part;
     const int pairs = part->grid_thw[0], images = part->pages ? part->page_count : 1;
     *what = (description){.path = path,
+                          .is_video = part->media == GLMVIS_VIDEO,
                           .width = part->width,
                           .height = part->height,
                           .grid = {pairs, part->grid_thw[1], part->grid_thw[2]},

@@ -198,7 +198,7 @@ cJSON *manifest_line(const input *item, const description *what, const char *err
     cJSON *line = start_line(item->name, error);
     if (what) {
         json_add_description(line, what, settings);
-        if (what->times) json_add_sampling(cJSON_AddObjectToObject(line, "video"), &settings->request.media.video);
+        if (what->is_video) json_add_sampling(cJSON_AddObjectToObject(line, "video"), &settings->request.media.video);
         json_add_own_settings(line, what, settings);
         if (settings->fingerprint && what->arithmetic != settings->arithmetic)
             cJSON_AddStringToObject(line, "precision", precision_name(what->arithmetic));

@@ -16,7 +16,7 @@ static const double TICK_SECONDS = 0.2;
 // Static, for the signal handler's sake.
 static pipeline shared = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
-    .may_feed = PTHREAD_COND_INITIALIZER,
+    .may_submit = PTHREAD_COND_INITIALIZER,
     .has_task = PTHREAD_COND_INITIALIZER,
     .turn_passed = PTHREAD_COND_INITIALIZER,
     .tasks = STAILQ_HEAD_INITIALIZER(shared.tasks),
@@ -70,11 +70,11 @@ static bool start(pipeline *self, failure *why) {
     const int most = sources->open_ended ? INT_MAX : (int)MIN(sources->listed.count, INT_MAX);
     const int writers =
         self->options.target->order == WRITE_ONE_AT_A_TIME ? 1 : MIN(omp_get_max_threads(), MAX_WRITERS);
-    self->is_fed = most == 0;
+    self->has_submitted_all = most == 0;
     self->outcome.counts.to_do = sources->open_ended ? 0 : sources->listed.count;
     if (most == 0) return true;
     // A device that cannot start ends the run at once, even if the first input is slow to come.
-    return start_threads(self, run_feeder, 1, why) && start_threads(self, run_writer, MIN(writers, most), why) &&
+    return start_threads(self, run_submitter, 1, why) && start_threads(self, run_writer, MIN(writers, most), why) &&
            (!self->options.engine || engine_tower(self->options.engine, why));
 }
 
@@ -83,7 +83,7 @@ static bool is_over(pipeline *self) {
     self->outcome.stopped |= caught_signal != 0;
     // A write to a stream is not awaited: a pipe that nobody reads would hold it for ever.
     if (self->outcome.stopped) return self->writing == 0 || !self->options.target->resumable;
-    return self->is_fed && self->finished == self->fed;
+    return self->has_submitted_all && self->finished == self->submitted;
 }
 
 static pipeline_outcome await_end(pipeline *self) {
@@ -103,7 +103,7 @@ static pipeline_outcome await_end(pipeline *self) {
 static bool has_ended(const pipeline *self, failure *why) {
     const inputs *sources = self->options.sources;
     if (sources->broken.text[0]) return fail(why, "%s", sources->broken.text);
-    return self->fed || inputs_any_found(sources, why);
+    return self->submitted || inputs_any_found(sources, why);
 }
 
 static void close_store(pipeline *self, run_ending ending, store_report *report) {
@@ -145,7 +145,7 @@ void pipeline_run(pipeline_outcome *outcome, const pipeline_options *options) {
 
     pthread_mutex_lock(&self->lock);
     *outcome = self->outcome;
-    outcome->has_seen_all = self->is_fed;
+    outcome->has_seen_all = self->has_submitted_all;
     pthread_mutex_unlock(&self->lock);
     outcome->report = report;
     outcome->signal = caught_signal;

@@ -1,6 +1,6 @@
 // What the pipeline's threads share: the inputs that the encoder has been given, in input order.
 //
-//     the feeder  ->  the encoder (glmvis.h)  ->  writers  ->  the store
+//     the submitter  ->  the encoder (glmvis.h)  ->  writers  ->  the store
 #pragma once
 #include "encoder/commands/encode/answers.h"
 #include "encoder/commands/encode/pipeline.h"
@@ -11,7 +11,7 @@
 
 typedef struct pipeline pipeline;
 
-// One input, from the feeder to its writer.
+// One input, from the submitter to its writer.
 typedef struct task {
     STAILQ_ENTRY(task) link;
     pipeline *shared;
@@ -26,7 +26,7 @@ struct pipeline {
     pipeline_options options;
     request_options wanted;
 
-    // The feeder's own.
+    // The submitter's own.
     members members; // of the archive or the document that is being read
 
     answers *replies;            // NULL unless a folder answers a list
@@ -34,13 +34,13 @@ struct pipeline {
     sem_t ended;                 // wakes the main thread
 
     pthread_mutex_t lock; // of what follows
-    pthread_cond_t may_feed, has_task, turn_passed;
-    STAILQ_HEAD(, task) tasks; // that no writer has taken
-    size_t fed, finished;      // counts of tasks
-    size_t turn;               // the task that may reach a store which wants its results in order
+    pthread_cond_t may_submit, has_task, turn_passed;
+    STAILQ_HEAD(, task) tasks;  // that no writer has taken
+    size_t submitted, finished; // counts of tasks
+    size_t turn;                // the task that may reach a store which wants its results in order
     size_t held_bytes;
-    bool is_fed; // there are no more inputs
-    int writing; // threads that are in the store
+    bool has_submitted_all; // there are no more inputs
+    int writing;            // threads that are in the store
     pipeline_outcome outcome;
 };
 
@@ -49,7 +49,7 @@ bool admit_listed_inputs(pipeline *self, failure *why);
 // The next input that needs work, or has failed.
 bool next_admitted(pipeline *self, input *out);
 
-void *run_feeder(void *shared);
+void *run_submitter(void *shared);
 void *run_writer(void *shared);
 
 // Ends the run. Call it without the lock.

@@ -31,8 +31,8 @@ static void leave_store(pipeline *self, bool is_finished, size_t tokens) {
     self->writing--;
     self->finished += is_finished;
     self->outcome.counts.tokens += (double)tokens;
-    const bool may_be_over = self->outcome.stopped || self->finished == self->fed;
-    pthread_cond_signal(&self->may_feed);
+    const bool may_be_over = self->outcome.stopped || self->finished == self->submitted;
+    pthread_cond_signal(&self->may_submit);
     pthread_mutex_unlock(&self->lock);
     if (may_be_over) sem_post(&self->ended);
 }

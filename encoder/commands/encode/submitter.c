@@ -33,7 +33,7 @@ static void release(void *context, int was_decoded) {
     if (!work->held_bytes) return;
     pthread_mutex_lock(&self->lock);
     self->held_bytes -= work->held_bytes;
-    pthread_cond_signal(&self->may_feed);
+    pthread_cond_signal(&self->may_submit);
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -53,12 +53,12 @@ static bool submit(task *work, failure *why) {
 
 static void await_room(pipeline *self) {
     pthread_mutex_lock(&self->lock);
-    while (self->fed - self->finished >= MAX_TASKS || self->held_bytes >= MAX_HELD_BYTES || self->outcome.stopped)
-        pthread_cond_wait(&self->may_feed, &self->lock);
+    while (self->submitted - self->finished >= MAX_TASKS || self->held_bytes >= MAX_HELD_BYTES || self->outcome.stopped)
+        pthread_cond_wait(&self->may_submit, &self->lock);
     pthread_mutex_unlock(&self->lock);
 }
 
-static void feed(pipeline *self, const input *source) {
+static void add_task(pipeline *self, const input *source) {
     task *work = allocate(sizeof *work);
     work->shared = self;
     work->item = allocate(sizeof *work->item);
@@ -78,17 +78,17 @@ static void feed(pipeline *self, const input *source) {
         pipeline_stop(self, &why);
     }
     pthread_mutex_lock(&self->lock);
-    work->turn = self->fed++;
+    work->turn = self->submitted++;
     STAILQ_INSERT_TAIL(&self->tasks, work, link);
     pthread_cond_signal(&self->has_task);
     pthread_mutex_unlock(&self->lock);
 }
 
-void *run_feeder(void *shared) {
+void *run_submitter(void *shared) {
     pipeline *self = shared;
-    for (input source; next_admitted(self, &source); await_room(self)) feed(self, &source);
+    for (input source; next_admitted(self, &source); await_room(self)) add_task(self, &source);
     pthread_mutex_lock(&self->lock);
-    self->is_fed = true;
+    self->has_submitted_all = true;
     pthread_mutex_unlock(&self->lock);
     sem_post(&self->ended);
     return NULL;
