@@ -1,5 +1,7 @@
 #include "encoder/commands/still.h"
 
+#include "encoder/sources/input.h"
+
 #include <sys/stat.h>
 
 bool still_load(still *out, const media_source *source, const media_options *options, failure *why) {
@@ -15,4 +17,14 @@ bool still_load(still *out, const media_source *source, const media_options *opt
     if (loaded) out->part = media_part_at(opened, 0);
     media_close(opened);
     return loaded;
+}
+
+bool still_load_path(still *out, const char *path, const media_options *options, failure *why) {
+    input item = input_of_image(path);
+    const bool loaded =
+        (!item.is_piped || input_read(&item, true, why)) &&
+        still_load(out, &(media_source){item.is_piped ? NULL : path, item.file.bytes, .size = item.file.size}, options,
+                   why);
+    input_free(&item);
+    return loaded || fail(why, "%s: %s", path, why->text);
 }

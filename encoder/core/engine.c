@@ -26,6 +26,8 @@ struct engine {
     int notice_count;
 };
 
+const char *precision_name(precision arithmetic) { return arithmetic == PRECISION_HALF ? "half" : "exact"; }
+
 bool parse_device(const option *self, const char *text, failure *why) {
     tower_options *target = self->target;
     target->device = !strcmp(text, "auto") ? DEVICE_AUTO : !strcmp(text, "cpu") ? DEVICE_CPU : DEVICE_CUDA;

@@ -14,6 +14,7 @@ typedef struct {
 
 #define DEFAULT_ENGINE_OPTIONS ((engine_options){.tower.arithmetic = PRECISION_DEFAULT})
 
+const char *precision_name(precision arithmetic);
 bool parse_device(const option *self, const char *text, failure *why); // tower_options
 
 // For an `engine_options *`.

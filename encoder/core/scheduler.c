@@ -65,7 +65,7 @@ bool scheduler_describe(glmvis_encoder *self, failure *why) {
                                .stand_in = weights_are_stand_in(source),
                                .backend = device->kind,
                                .device = device->name,
-                               .precision = device->arithmetic == PRECISION_HALF ? "half" : "exact",
+                               .precision = precision_name(device->arithmetic),
                                .notices = engine_notices(self->engine)};
     return true;
 }

@@ -68,8 +68,6 @@ static void add_budget(cJSON *object, const image_options *image) {
     cJSON_AddStringToObject(object, "background", backgrounds[image->background]);
 }
 
-const char *precision_name(precision arithmetic) { return arithmetic == PRECISION_HALF ? "half" : "exact"; }
-
 // So that 1e-5f is not printed with the digits of its rounding.
 static double shortest_decimal(float value) {
     char text[32];

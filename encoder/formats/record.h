@@ -1,5 +1,6 @@
 // What is recorded beside the values: how they were made, and from what.
 #pragma once
+#include "encoder/core/engine.h"
 #include "encoder/core/request_options.h"
 #include "encoder/glmvis.h"
 #include "encoder/media/media.h"
@@ -46,8 +47,6 @@ size_t described_tokens(const description *what);
 size_t stored_row_bytes(const encode_settings *settings, int columns);
 // Returns the number of dimensions.
 int stored_shape(size_t shape[3], const description *what, const encode_settings *settings);
-
-const char *precision_name(precision arithmetic);
 
 void json_add_settings(cJSON *object, const encode_settings *settings);
 // The settings that only videos have, and their own token budget.

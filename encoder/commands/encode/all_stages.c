@@ -30,14 +30,8 @@ static bool check_request(request *asked, const char *path, failure *why) {
 
 static bool load_image(canvas *pixels, description *what, const request *asked, failure *why) {
     const char *path = asked->sources.operands[0];
-    input item = input_of_image(path);
     still image;
-    const bool loaded =
-        (!item.is_piped || input_read(&item, true, why)) &&
-        still_load(&image, &(media_source){item.is_piped ? NULL : path, item.file.bytes, .size = item.file.size},
-                   &asked->settings.request.media, why);
-    input_free(&item);
-    if (!loaded) return fail(why, "%s: %s", path, why->text);
+    if (!still_load_path(&image, path, &asked->settings.request.media, why)) return false;
     *pixels = image.pixels;
     const image_plan sizes = {image.part.size.width, image.part.size.height, pixels->width, pixels->height,
                               .deep = image.plan.uses_levels};

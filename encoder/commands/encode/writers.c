@@ -77,7 +77,7 @@ static bool collect(task *work, glmvis_result **part, failure *why) {
     *why = failure_of_error(&error);
     reword_for_command_line(why);
     if (why->kind == FAILURE_DEVICE || why->kind == FAILURE_WEIGHTS) return false;
-    if (!work->item->error) result_fail(work->item, why->text);
+    result_fail(work->item, why->text);
     return true;
 }
 
@@ -100,8 +100,8 @@ static bool write_part(task *work, const glmvis_result *part) {
 }
 
 static bool write_task(task *work) {
-    for (bool goes_on = true; goes_on;) {
-        if (!work->item) return true;
+    bool goes_on = true;
+    while (goes_on && work->item) {
         glmvis_result *part;
         failure why;
         if (!collect(work, &part, &why)) {
@@ -111,7 +111,7 @@ static bool write_task(task *work) {
         goes_on = write_part(work, part);
         glmvis_result_free(part);
     }
-    return false;
+    return goes_on;
 }
 
 static task *take(pipeline *self) {

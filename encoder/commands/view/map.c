@@ -15,16 +15,10 @@
 enum { LONGEST_SIDE = 2048, GAP = 8 };
 
 bool map_load_image(canvas *out, const char *path, const media_options *options, failure *why) {
-    input source = input_of_image(path);
-    const bool is_piped = source.is_piped;
     still image;
-    const bool loaded =
-        (!is_piped || input_read(&source, true, why)) &&
-        still_load(&image, &(media_source){is_piped ? NULL : path, source.file.bytes, .size = source.file.size},
-                   options, why);
-    if (loaded) *out = image.pixels;
-    input_free(&source);
-    return loaded || fail(why, "%s: %s", path, why->text);
+    if (!still_load_path(&image, path, options, why)) return false;
+    *out = image.pixels;
+    return true;
 }
 
 bool map_check_path(const char *path, const char *image, failure *why) {
