@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 bool fail_to_write(failure *why, const char *name) {
@@ -21,17 +22,6 @@ bool fail_to_write(failure *why, const char *name) {
     return false;
 }
 
-// The kernel's own flusher starts late and is one thread, which a later flush would have to wait for. Standard output
-// is never flushed.
-static void start_writing_back(int descriptor, size_t size, long offset) {
-    enum { LEAST_BYTES = 1 << 18 };
-    if (size < LEAST_BYTES || descriptor == STDOUT_FILENO) return;
-    if (offset == AT_POSITION)
-        sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
-    else
-        sync_file_range(descriptor, offset, (long)size, SYNC_FILE_RANGE_WRITE);
-}
-
 bool write_all(int descriptor, const void *bytes, size_t size, long offset, const char *name, failure *why) {
     for (size_t done = 0; done < size;) {
         const char *rest = (const char *)bytes + done;
@@ -43,7 +33,6 @@ bool write_all(int descriptor, const void *bytes, size_t size, long offset, cons
             return fail_to_write(why, name);
         if (count > 0) done += count;
     }
-    start_writing_back(descriptor, size, offset);
     return true;
 }
 
@@ -59,6 +48,16 @@ bool read_all(int descriptor, void *bytes, size_t size, long offset) {
 // EINVAL comes from a file system that has no way to flush, which is no reason to stop.
 bool flush_file(int descriptor, const char *name, failure *why) {
     return fsync(descriptor) == 0 || errno == EINVAL || fail_to_write(why, name);
+}
+
+// msync is the one call that makes a part of a file durable.
+bool flush_range(int descriptor, long start, long end, const char *name, failure *why) {
+    start -= start % getpagesize();
+    void *range = mmap(NULL, end - start, PROT_READ, MAP_SHARED, descriptor, start);
+    if (range == MAP_FAILED) return flush_file(descriptor, name, why);
+    const bool flushed = msync(range, end - start, MS_SYNC) == 0 || errno == EINVAL || fail_to_write(why, name);
+    munmap(range, end - start);
+    return flushed;
 }
 
 bool flush_path(const char *path, failure *why) {
@@ -78,6 +77,12 @@ bool flush_folder_of(const char *path, failure *why) {
 
 bool flush_disk(int descriptor, const char *name, failure *why) {
     return syncfs(descriptor) == 0 || fail_to_write(why, name);
+}
+
+void start_writeback(int descriptor) { sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+bool check_writes(int descriptor, const char *name, failure *why) {
+    return close(dup(descriptor)) == 0 || fail_to_write(why, name);
 }
 
 static bool make_folder(const char *path, failure *why) {

@@ -15,12 +15,17 @@ bool read_all(int descriptor, void *bytes, size_t size, long offset);
 // Fails with "NAME: cannot write: CAUSE" from errno, which it keeps, and a remedy where there is one.
 bool fail_to_write(failure *why, const char *name);
 
-// Each waits for the disk: for an open file's bytes, a named file's, the names in the folder that holds `path`, and
-// everything on a descriptor's file system.
+// Each waits for the disk: for an open file's bytes, a part of them, a named file's, the names in the folder that holds
+// `path`, and everything on a descriptor's file system.
 bool flush_file(int descriptor, const char *name, failure *why);
+bool flush_range(int descriptor, long start, long end, const char *name, failure *why);
 bool flush_path(const char *path, failure *why);
 bool flush_folder_of(const char *path, failure *why);
 bool flush_disk(int descriptor, const char *name, failure *why);
+// Hands the file's bytes to the disk, which shortens a later flush. It waits only if the disk's queue is full.
+void start_writeback(int descriptor);
+// For a file that stays open and is not flushed: NFS reports a failed write only on a flush or a close.
+bool check_writes(int descriptor, const char *name, failure *why);
 
 // As `mkdir -p`.
 bool make_folders(const char *path, failure *why);

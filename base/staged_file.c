@@ -68,9 +68,8 @@ bool staged_file_put(const staged_file *file, char *text, failure *why) {
 
 static bool rename_into_place(const staged_file *file, failure *why) {
     if (file->replaces && !flush_file(file->descriptor, file->path, why)) return false;
-    // NFS reports a failed write on any close. Closing a copy keeps the lock until after the rename.
-    return (close(dup(file->descriptor)) == 0 && rename(file->hidden, file->path) == 0) ||
-           fail_to_write(why, file->path);
+    return check_writes(file->descriptor, file->path, why) &&
+           (rename(file->hidden, file->path) == 0 || fail_to_write(why, file->path));
 }
 
 bool staged_file_commit(staged_file *file, failure *why) {

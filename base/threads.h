@@ -1,4 +1,4 @@
-// How many threads to use, and starting one.
+// How many threads to use, starting one, and the clock that they wait by.
 #pragma once
 #include "base/failure.h"
 
@@ -14,5 +14,6 @@ int default_threads(void);
 // The new thread inherits the caller's number of OpenMP threads, which pthread_create alone would not give it.
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, failure *why);
 
-// A deadline on CLOCK_MONOTONIC.
+// The time and a deadline, on CLOCK_MONOTONIC.
+double seconds_now(void);
 struct timespec time_after(double seconds);

@@ -136,16 +136,18 @@ void check_attention(scores kind, bool bounded, Plan plan_for, Attend attend, co
     }
 }
 
-template <class T> void check_portable(scores kind, bool bounded) {
+// Images' sizes, each with a number of multiprocessors. A batch that fills the card gets the most tiles.
+using batches_on_cards = std::vector<std::pair<std::vector<int>, int>>;
+const batches_on_cards BATCHES = {{SIZES, 1}, {{100, POISONED, 8}, 1000}, {{1092, 60}, 165}};
+
+template <class T> void check_portable(scores kind, bool bounded, const batches_on_cards &batches = BATCHES) {
     const auto attend = [&](input_rows<T> out, half *qkv, const device_batch &batch) {
         if constexpr (IS_SPLIT<T>)
             portable_attention(test_queue(), out, split_qkv{qkv, {UNITS[0], UNITS[1], UNITS[2]}}, batch);
         else
             portable_attention(test_queue(), out, half_qkv{qkv, bounded}, batch);
     };
-    // A batch that fills the card gets the most tiles, and others get fewer.
     std::set<int> tiles;
-    const std::pair<std::vector<int>, int> batches[] = {{SIZES, 1}, {{100, POISONED, 8}, 1000}, {{1092, 60}, 165}};
     for (const auto &[sizes, card_size] : batches) {
         const auto plan_for = [&, multiprocessors = card_size](const packed_batch &batch, int) {
             attention_plan plan = plan_portable_attention<T>(batch, multiprocessors);
@@ -240,6 +242,15 @@ TEST(portable_attention_in_parts) {
     NEED_GPU();
     check_portable<split>(scores::ordinary, false);
     check_portable<split>(scores::rising, false);
+}
+
+// Every portable kernel, in a time that racecheck can bear.
+TEST(portable_attention_on_few_rows) {
+    NEED_GPU();
+    const batches_on_cards few = {{{380}, 1}, {{252, POISONED}, 1}, {{260, 8}, 1000}};
+    check_portable<half>(scores::rising, false, few);
+    check_portable<half>(scores::ordinary, true, few);
+    check_portable<split>(scores::rising, false, few);
 }
 
 TEST(hopper_attention_with_any_scores) {

@@ -1,6 +1,6 @@
 #include "encoder/media/program.h"
 
-#include "base/files.h"
+#include "base/threads.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,17 +13,10 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { STANDARD_STREAMS = 3 };
 enum { PIPE_BYTES = 1 << 20 }; // at 64 KB the two sides would take turns 42 times a 720p frame
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)nanoseconds(now) * 1e-9;
-}
 
 // The process gets a group of its own, so that Ctrl-C does not look like a broken file.
 static void isolate(posix_spawnattr_t *attributes) {

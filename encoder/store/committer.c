@@ -11,6 +11,10 @@ enum {
     GATHER_NS = 200000000,
     // unless they have this much. Then the disk keeps pace, and little is left to wait for at the end.
     FULL_GROUP_BYTES = 32 << 20,
+    // More is a backlog. It is flushed a part at a time, since a flush cannot be cut short when the run ends.
+    BACKLOG_BYTES = 64 << 20,
+    // But after this long it is flushed whole, to bound the work that a kill costs.
+    BACKLOG_SECONDS = 30,
     MAX_WAITING = 1 << 15, // each takes about half a kilobyte
 };
 
@@ -23,6 +27,7 @@ struct committer {
     result **waiting; // a growing array
     size_t waiting_bytes;
     struct timespec next_turn;
+    double backlog_since; // or 0
     bool finishing, failed;
     failure why;
 };
@@ -32,15 +37,47 @@ static bool is_urgent(const committer *self) {
            arrlen(self->waiting) >= MAX_WAITING / 2;
 }
 
+static group_kind kind_of_next_group(committer *self) {
+    if (self->waiting_bytes <= BACKLOG_BYTES) return GROUP_ALONE;
+    if (self->finishing) return GROUP_LEFTOVER;
+    if (!self->backlog_since) self->backlog_since = seconds_now();
+    const bool is_overdue = seconds_now() - self->backlog_since > BACKLOG_SECONDS;
+    return is_overdue || arrlen(self->waiting) >= MAX_WAITING / 2 ? GROUP_ALONE : GROUP_FOREMOST;
+}
+
+static result **take_foremost(committer *self) {
+    result **group = NULL;
+    size_t bytes = 0;
+    while (bytes < BACKLOG_BYTES) {
+        result *item = self->waiting[arrlen(group)];
+        arrput(group, item);
+        bytes += item->out.bytes;
+    }
+    arrdeln(self->waiting, 0, arrlenu(group));
+    self->waiting_bytes -= bytes;
+    if (arrlen(self->waiting) == 0) {
+        arrfree(self->waiting);
+        self->backlog_since = 0;
+    }
+    return group;
+}
+
+static result **take_all(committer *self) {
+    result **group = self->waiting;
+    self->waiting = NULL;
+    self->waiting_bytes = 0;
+    self->backlog_since = 0;
+    return group;
+}
+
 // Returns NULL when there will be no more.
-static result **take_group(committer *self) {
+static result **take_group(committer *self, group_kind *kind) {
     pthread_mutex_lock(&self->lock);
     while (!self->waiting && !self->finishing) pthread_cond_wait(&self->has_work, &self->lock);
     while (!is_urgent(self) && !pthread_cond_clockwait(&self->has_work, &self->lock, CLOCK_MONOTONIC, &self->next_turn))
         continue;
-    result **group = self->waiting;
-    self->waiting = NULL;
-    self->waiting_bytes = 0;
+    *kind = kind_of_next_group(self);
+    result **group = *kind == GROUP_FOREMOST ? take_foremost(self) : take_all(self);
     self->next_turn = time_after(GATHER_NS * 1e-9);
     pthread_cond_broadcast(&self->has_room);
     pthread_mutex_unlock(&self->lock);
@@ -50,8 +87,9 @@ static result **take_group(committer *self) {
 static void *run(void *argument) {
     committer *self = argument;
     const store_listener *listener = &self->target->options.listener;
-    for (result **group; (group = take_group(self)); arrfree(group)) {
-        if (!self->failed && !self->commit(self->target, group, arrlenu(group), &self->why)) {
+    group_kind kind;
+    for (result **group; (group = take_group(self, &kind)); arrfree(group)) {
+        if (!self->failed && !self->commit(self->target, group, arrlenu(group), kind, &self->why)) {
             self->failed = true;
             listener->broke(listener->context, &self->why);
         }

@@ -143,7 +143,7 @@ static bool close_locked(folder *self, run_ending ending, bool complete, store_r
     const bool prunes = ending == RUN_ENDED && ledger_may_prune(&self->base.options, complete, report);
     if (ending == RUN_ENDED) ledger_name_stale_results(manifests->entries, self->base.options.settings, prunes);
     if (!ledger_write(manifests->entries, why) || (prunes && !prune(self, report, why))) return false;
-    if (self->has_unflushed_names && !flush_disk(self->root, root, why)) return false;
+    if (self->has_unflushed_names && !self->leaves_backlog && !flush_disk(self->root, root, why)) return false;
     return ledger_flush(manifests->entries, why) && (ending != RUN_ENDED || ledger_compact(manifests->entries, why));
 }
 

@@ -1,8 +1,8 @@
 // A file for each image, in a tree that mirrors the inputs.
 //
 // A result is written under a hidden name. Its group's commit flushes it, enters it in the ledger, renames it and seals
-// it, in that order. So a file that no manifest lists is someone else's, unless a power cut took its line; and then it
-// is replaced only by a result that holds every byte that it does.
+// it, in that order; one that is not flushed is not sealed. So a file that no manifest lists is someone else's, unless
+// a power cut took its line; and then it is replaced only by a result that holds every byte that it does.
 //
 // This header is for folder.c, folder_admit.c and folder_commit.c.
 #pragma once
@@ -20,6 +20,7 @@ typedef struct {
     // The committer's.
     sorted_map *permissions; // of the results that --overwrite has removed
     bool has_unflushed_names;
+    bool leaves_backlog; // the last group is entered unflushed
 
     pthread_mutex_t writers_lock; // of what follows
     staged_file **unfinished;     // a growing array

@@ -19,8 +19,24 @@ typedef struct {
     bool entered;
 } placement;
 
-static bool flush_values(const folder *self, const placement *group, size_t count, failure *why) {
-    if (count > MAX_FLUSHED_ONE_BY_ONE) return flush_disk(self->root, self->base.options.path, why);
+static bool replaces_nothing(const folder *self, const placement *group, size_t count) {
+    for (const placement *next = group; next < group + count; next++)
+        if (next->hidden && next->item->source.replaces) return false;
+    return !self->manifests.conflict && !self->base.options.prune;
+}
+
+static void start_writeback_of(const char *path) {
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return;
+    start_writeback(descriptor);
+    close(descriptor);
+}
+
+static bool flush_values(const folder *self, const placement *group, size_t count, group_kind kind, failure *why) {
+    if (count > MAX_FLUSHED_ONE_BY_ONE && kind != GROUP_FOREMOST)
+        return flush_disk(self->root, self->base.options.path, why);
+    for (const placement *next = group; next < group + count; next++)
+        if (next->hidden) start_writeback_of(next->hidden);
     for (const placement *next = group; next < group + count; next++)
         if (next->hidden && !flush_path(next->hidden, why)) return false;
     return true;
@@ -103,7 +119,7 @@ static bool write_lines(folder *self, failure *why) {
 static bool place(folder *self, const placement *next, failure *why) {
     struct stat status;
     if (rename(next->hidden, next->target) || lstat(next->target, &status)) return fail_to_write(why, next->target);
-    return ledger_seal(self->manifests.entries, next->line, seal_of(&status, 0), why);
+    return self->leaves_backlog || ledger_seal(self->manifests.entries, next->line, seal_of(&status, 0), why);
 }
 
 static bool share_folder(const char *a, const char *b) {
@@ -123,9 +139,11 @@ static bool flush_names(folder *self, const placement *group, size_t count, fail
     return true;
 }
 
-static bool commit_placements(folder *self, placement *group, size_t count, failure *why) {
+static bool commit_placements(folder *self, placement *group, size_t count, group_kind kind, failure *why) {
     placement *const end = group + count;
-    if (!flush_values(self, group, count, why) || !end_conflict(self, group, count, why)) return false;
+    self->leaves_backlog = kind == GROUP_LEFTOVER && replaces_nothing(self, group, count);
+    if (!self->leaves_backlog && !flush_values(self, group, count, kind, why)) return false;
+    if (!end_conflict(self, group, count, why)) return false;
     for (placement *next = group; next < end; next++) {
         if (next->hidden) check_target(self, next);
         if (!next->item->error) restore_permissions(self, next);
@@ -138,7 +156,7 @@ static bool commit_placements(folder *self, placement *group, size_t count, fail
     return flush_names(self, group, count, why);
 }
 
-bool folder_commit(store *base, result **results, size_t count, failure *why) {
+bool folder_commit(store *base, result **results, size_t count, group_kind kind, failure *why) {
     folder *self = (folder *)base;
     placement *group = allocate(count * sizeof *group);
     for (size_t i = 0; i < count; i++) {
@@ -147,7 +165,7 @@ bool folder_commit(store *base, result **results, size_t count, failure *why) {
         group[i].target = folder_target(self, results[i]->source.name);
         group[i].hidden = staged_name(group[i].target);
     }
-    const bool committed = commit_placements(self, group, count, why);
+    const bool committed = commit_placements(self, group, count, kind, why);
     for (size_t i = 0; i < count; i++) {
         if (group[i].hidden && !group[i].entered) unlink(group[i].hidden);
         free(group[i].hidden);

@@ -6,9 +6,11 @@
 // 1. A run only adds. A result goes only when its own source has a new one on the disk, or under --overwrite or
 //    --prune. A failure is noted beside the result that an input had, and never in its place.
 // 2. Values reach the disk before the line that describes them, and that line before they show under their name. So a
-//    kill or a power cut costs only the group of results that was being committed.
-// 3. A result is trusted unread only while it is sealed: its file has the size and the change time (ctime) that it had
-//    when it was put in place. Anything else is first read against its checksum, and encoded again if it differs.
+//    kill or a power cut costs only the results that were waiting for the disk. A backlog at the end of a run is
+//    entered without that wait, if it takes the place of nothing.
+// 3. A result is trusted unread only while it is sealed: it was flushed, and its file has the size and the change time
+//    (ctime) that it had when it was put in place. Anything else is first read against its checksum, and encoded again
+//    if it differs.
 // 4. A result belongs to its source, which is known by its absolute path. It passes to another path only if that is
 //    the same file, or if the old one is gone and the bytes are the same.
 // 5. All of a store's results were made with the settings in its header. Results with other settings gather under a

@@ -83,6 +83,7 @@ bool manifest_entry_parse(manifest_entry *entry, const char *text, line_place pl
         .is_stream = field(json, "stream"),
         .is_video = field(json, "video"),
         .is_unchecked = count_field(json, "reader") < READER_VERSION,
+        .is_unflushed = field(json, "unflushed"),
         .has_own_settings = field(json, "video") || field(json, "levels") || field(json, "dpi"),
         .failed = strcmp(text_field(json, "outcome"), "done") != 0,
         .seen = {count_field(json, "source_bytes"), strtoll(text_field(json, "modified_ns"), NULL, 10)},

@@ -30,6 +30,7 @@ typedef struct {
     char *member; // its name within the archive that is the source, a page's number, or NULL
     bool is_stream, is_video;
     bool is_unchecked; // release 0.1.0 made it, and may have read its source otherwise
+    bool is_unflushed; // in a matrix: its seal does not cover these rows
     bool has_own_settings;
     bool failed;     // the last attempt
     bool has_result; // from that attempt, or from an earlier one

@@ -219,6 +219,7 @@ static bool end(store *base, result *item, failure *why) {
 
 static void enter_rows(matrix *self, const result *item, cJSON *line, ledger_slot *slot) {
     if (slot->matrix.rows) cJSON_AddTrueToObject(line, "replaces");
+    if (self->leaves_backlog) cJSON_AddTrueToObject(line, "unflushed");
     matrix_vouch(self, slot, item->checksum);
     ledger_append(self->entries, line, slot);
     const int *grid = item->what.grid;
@@ -251,15 +252,29 @@ static void enter(matrix *self, result *item) {
     free(identity);
 }
 
-static bool commit(store *base, result **group, size_t count, failure *why) {
-    matrix *self = (matrix *)base;
-    bool has_rows = false;
-    for (size_t i = 0; i < count; i++) has_rows |= !group[i]->error;
-    if (has_rows && !flush_file(self->files[self->appends_to], base->options.path, why)) return false;
-    if (has_rows && self->appends_to == IN_PENDING && !self->is_pending_name_flushed) {
+static bool flush_rows(matrix *self, result **group, size_t count, failure *why) {
+    int64_t first = INT64_MAX, end = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (group[i]->error) continue;
+        first = MIN(first, group[i]->row);
+        end = group[i]->row + (int64_t)group[i]->what.rows;
+    }
+    if (end == 0) return true;
+    if (self->appends_to == IN_PENDING && !self->is_pending_name_flushed) {
         if (!flush_folder_of(matrix_file_name(self, IN_PENDING), why)) return false;
         self->is_pending_name_flushed = true;
     }
+    const int descriptor = self->files[self->appends_to];
+    const char *path = self->base.options.path;
+    if (self->leaves_backlog) return check_writes(descriptor, path, why);
+    return flush_range(descriptor, matrix_offset(self, first), matrix_offset(self, end), path, why);
+}
+
+static bool commit(store *base, result **group, size_t count, group_kind kind, failure *why) {
+    matrix *self = (matrix *)base;
+    // A header that counted lost rows would keep the earlier ones from loading.
+    self->leaves_backlog = kind == GROUP_LEFTOVER && self->files[IN_MATRIX] < 0 && !self->is_replacing;
+    if (!flush_rows(self, group, count, why)) return false;
     for (size_t i = 0; i < count; i++)
         if (group[i]->source.name) enter(self, group[i]);
     pthread_mutex_lock(&self->lock);

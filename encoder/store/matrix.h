@@ -30,6 +30,7 @@ typedef struct {
     struct stat model; // whose permissions a new file takes
     committer *commits;
     bool is_pending_name_flushed;
+    bool leaves_backlog; // the last group is entered unflushed
 
     // What the run found.
     int files[ROW_FILES]; // descriptors, or -1

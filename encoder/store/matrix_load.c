@@ -120,8 +120,9 @@ static ledger_slot slot_of(const loading *state, const manifest_entry *entry) {
         slot.matrix.rows = 0;
         return slot;
     }
+    const bool is_trusted = !state->described && !entry->is_unflushed;
     // Rows that lie in both files count as published, or the published ones would seem to have lost their line.
-    slot.has_result = !state->described || is_whole_in(self, &slot, IN_MATRIX) || is_whole_in(self, &slot, IN_PENDING);
+    slot.has_result = is_trusted || is_whole_in(self, &slot, IN_MATRIX) || is_whole_in(self, &slot, IN_PENDING);
     return slot;
 }
 
@@ -190,7 +191,7 @@ static void file_entry(void *context, const manifest_entry *entry) {
         key = number_repeat(state, entry, identity, &slot);
         old = (ledger_slot){0};
     }
-    if (old.line.length || slot.has_result != entry->has_result) ledger_mark_stale(self->entries);
+    if (old.line.length || slot.has_result != entry->has_result || entry->is_unflushed) ledger_mark_stale(self->entries);
     if (slot.has_result && !slot.matrix.recovered) matrix_vouch(self, &old, slot.matrix.checksum);
     note_place(state, key, &slot);
     // Rows that did not survive take nothing from earlier ones that did.

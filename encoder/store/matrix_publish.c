@@ -185,7 +185,7 @@ static bool stage_side_file(const publication *self, table kind, const char *pat
            close_staged(&file, complete_side_file(self, kind, file.descriptor, path, why), why);
 }
 
-static cJSON *final_line(const manifest_entry *entry, const ledger_slot *slot, int64_t row) {
+static cJSON *final_line(const matrix *target, const manifest_entry *entry, const ledger_slot *slot, int64_t row) {
     static const char *const keys_of_rows[] = {"row", "checksum", "shape", "grid_thw", "times", NULL};
     const bool is_lost = entry->has_result && !slot->has_result;
     cJSON *line = is_lost ? manifest_line_amended(entry, NULL, "its rows were damaged; encode it again")
@@ -193,6 +193,7 @@ static cJSON *final_line(const manifest_entry *entry, const ledger_slot *slot, i
     for (const char *const *key = keys_of_rows; is_lost && *key; key++)
         cJSON_DeleteItemFromObjectCaseSensitive(line, *key);
     cJSON_DeleteItemFromObjectCaseSensitive(line, "replaces");
+    if (!target->leaves_backlog) cJSON_DeleteItemFromObjectCaseSensitive(line, "unflushed");
     cJSON_DeleteItemFromObjectCaseSensitive(line, "occurrence");
     if (slot->matrix.occurrence) json_add_count(line, "occurrence", slot->matrix.occurrence);
     if (slot->has_result) manifest_set_count(line, "row", row);
@@ -216,7 +217,7 @@ static bool write_manifest(const publication *self, const staged_file *file, fai
         if (was_cancelled(target, why)) return false;
         if (!ledger_read(target->entries, slot.line, &entry))
             return fail(why, "%s could not be read back; run again", file->path);
-        written = staged_file_put(file, json_line(final_line(&entry, &slot, row)), why);
+        written = staged_file_put(file, json_line(final_line(target, &entry, &slot, row)), why);
         if (slot.has_result) row += slot.matrix.rows;
         manifest_entry_free(&entry);
     }
@@ -245,11 +246,17 @@ static bool frame_rows(const publication *self, int descriptor, failure *why) {
 }
 
 static bool gather_rows(const publication *self, const staged_file *file, failure *why) {
+    enum { WRITEBACK_BYTES = 32 << 20 }; // so that the disk works while the rows are copied
     const matrix *target = self->target;
     output copy = {.descriptor = file->descriptor, .name = file->path, .start = matrix_offset(target, 0)};
+    size_t next_writeback = WRITEBACK_BYTES;
     map_seek(self->order, "");
     for (ledger_slot slot; next_with_rows(self, &slot);) {
         if (was_cancelled(target, why)) return false;
+        if (copy.bytes >= next_writeback) {
+            start_writeback(file->descriptor);
+            next_writeback = copy.bytes + WRITEBACK_BYTES;
+        }
         uint64_t checksum;
         if (matrix_read_rows(&checksum, target, &slot, &copy, why) && checksum == slot.matrix.checksum) continue;
         if (why->text[0]) return false;
@@ -324,7 +331,8 @@ static bool adopt_pending(const publication *self, failure *why) {
     const char *path = target->base.options.path;
     struct stat earlier;
     if (stat(path, &earlier) == 0) copy_permissions(target->files[IN_PENDING], &earlier);
-    return frame_rows(self, target->files[IN_PENDING], why) && flush_file(target->files[IN_PENDING], path, why);
+    return frame_rows(self, target->files[IN_PENDING], why) &&
+           (target->leaves_backlog ? check_writes : flush_file)(target->files[IN_PENDING], path, why);
 }
 
 static bool publish_anew(const publication *self, failure *why) {

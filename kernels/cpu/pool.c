@@ -2,13 +2,14 @@
 // waits for its tasks and not for its threads, so a thread that is asleep or has lost its core holds nothing up.
 #include "kernels/cpu/pool.h"
 
+#include "base/threads.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <time.h>
 
 // Steps follow each other in microseconds, and waking a thread takes dozens, so it polls for this long first.
 static const double POLL_SECONDS = 1e-3;
@@ -37,12 +38,6 @@ struct pool {
     int threads, started;
     worker workers[];
 };
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static void spare_the_core(void) {
 #ifdef __x86_64__

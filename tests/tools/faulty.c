@@ -3,20 +3,26 @@
 //     kill    ends the process, halfway through the call if that is a long write
 //     full    fails that write and every later one that needs room
 //     power   ends the process, and takes back about half of the writes that were not flushed
-// The status is 137 after the first and the last.
+// The status is 137 after the first and the last. Three more let the run end:
+//     slow    makes each flush of values last until the writing has stopped
+//     late    does the same, and cuts the power as the process ends
+//     lost    is slow, and leaves zeros for values after CALLS writes of them: a power cut with no other trace
 #include "base/containers.h"
 #include "base/files.h"
+#include "base/threads.h"
 #include "encoder/commands/commands.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { KILLED = 137, SECTOR_BYTES = 512 };
+enum { KILLED = 137, SECTOR_BYTES = 512, LEAST_VALUE_BYTES = 1 << 16 };
 
 typedef struct {
     int descriptor;
@@ -30,10 +36,13 @@ static const char *fault = "";
 static long calls_left;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unflushed_write *unflushed;
+static _Atomic double last_write_of_values;
 
 static bool is_fault(const char *name) { return !strcmp(fault, name); }
 
-static _Noreturn void die(void) {
+static bool is_slow(void) { return is_fault("slow") || is_fault("late") || is_fault("lost"); }
+
+static void cut_power(void) {
     for (long i = arrlen(unflushed) - 1; i >= 0; i--) {
         const unflushed_write *lost = &unflushed[i];
         if (random() % 2) continue;
@@ -42,13 +51,17 @@ static _Noreturn void die(void) {
         else
             syscall(SYS_pwrite64, lost->descriptor, lost->before, lost->size, lost->offset);
     }
+}
+
+static _Noreturn void die(void) {
+    cut_power();
     _exit(KILLED);
 }
 
 // Takes the lock, and returns whether the fault has struck.
 static bool enter(void) {
     pthread_mutex_lock(&lock);
-    return *fault && calls_left-- <= 0;
+    return *fault && !is_slow() && calls_left-- <= 0;
 }
 
 static void enter_or_die(void) {
@@ -71,13 +84,18 @@ static void remember(int descriptor, const struct stat *file, off_t offset, size
     arrput(unflushed, added);
 }
 
-// With NULL, of every file.
-static void forget_writes(const struct stat *file) {
+// With an inode of 0, those of every file. Only writes that lie within the range count as flushed.
+static int flush(ino_t inode, off_t start, off_t end) {
+    while (is_slow() && seconds_now() < last_write_of_values + 0.5) usleep(10000);
+    enter_or_die();
     for (long i = arrlen(unflushed) - 1; i >= 0; i--) {
-        if (file && !same_file(file, &unflushed[i].file)) continue;
-        free(unflushed[i].before);
+        const unflushed_write *next = &unflushed[i];
+        if ((inode && inode != next->file.st_ino) || next->offset < start || next->offset + (off_t)next->size > end)
+            continue;
+        free(next->before);
         arrdel(unflushed, i);
     }
+    return (int)leave(0);
 }
 
 static long write_at(int descriptor, const void *bytes, size_t size, off_t offset) {
@@ -88,7 +106,10 @@ static long write_at(int descriptor, const void *bytes, size_t size, off_t offse
         errno = ENOSPC;
         return leave(-1);
     }
-    if (is_fault("power")) remember(descriptor, &file, offset, size);
+    if (size >= LEAST_VALUE_BYTES) last_write_of_values = seconds_now();
+    if (is_fault("lost") && size >= LEAST_VALUE_BYTES && calls_left-- <= 0)
+        return leave(fallocate(descriptor, 0, offset, (off_t)size) ? -1 : (long)size);
+    if (is_fault("power") || is_fault("late")) remember(descriptor, &file, offset, size);
     if (!struck || is_fault("full")) return leave(syscall(SYS_pwrite64, descriptor, bytes, size, offset));
     if (size > SECTOR_BYTES) syscall(SYS_pwrite64, descriptor, bytes, size / 2, offset);
     die();
@@ -101,6 +122,8 @@ int faulty_rename(const char *from, const char *to) __asm__("rename");
 int faulty_unlink(const char *path) __asm__("unlink");
 int faulty_fsync(int descriptor) __asm__("fsync");
 int faulty_syncfs(int descriptor) __asm__("syncfs");
+int faulty_msync(void *address, size_t size, int flags) __asm__("msync");
+void faulty_exit(int status) __asm__("_exit");
 
 ssize_t faulty_pwrite(int descriptor, const void *bytes, size_t size, off_t offset) {
     return write_at(descriptor, bytes, size, offset);
@@ -126,16 +149,29 @@ int faulty_unlink(const char *path) {
 
 int faulty_fsync(int descriptor) {
     struct stat file;
-    enter_or_die();
-    if (fstat(descriptor, &file) == 0) forget_writes(&file);
-    return (int)leave(0);
+    return fstat(descriptor, &file) ? -1 : flush(file.st_ino, 0, LONG_MAX);
 }
 
 int faulty_syncfs(int descriptor) {
     (void)descriptor;
-    enter_or_die();
-    forget_writes(NULL);
-    return (int)leave(0);
+    return flush(0, 0, LONG_MAX);
+}
+
+int faulty_msync(void *address, size_t size, int flags) {
+    (void)flags;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    unsigned long start = 0, offset = 0, inode = 0;
+    // NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
+    while (start != (uintptr_t)address && fscanf(maps, "%lx-%*x %*s %lx %*s %lu%*[^\n]", &start, &offset, &inode) == 3)
+        continue;
+    fclose(maps);
+    if (start != (uintptr_t)address) abort();
+    return flush(inode, (off_t)offset, (off_t)(offset + size));
+}
+
+void faulty_exit(int status) {
+    if (is_fault("late")) cut_power();
+    syscall(SYS_exit_group, status);
 }
 
 int main(int argc, char **argv) {
