@@ -1,6 +1,8 @@
 // The table of formats, and what they share.
 #include "encoder/formats/format.h"
 
+#include "base/preallocation.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -71,6 +73,7 @@ bool output_bytes(output *out, const void *bytes, size_t size, failure *why) {
     out->bytes += size;
     if (out->checksum) XXH3_64bits_update(out->checksum, bytes, size);
     if (out->write) return out->write(out->context, bytes, size, why);
+    if (out->is_preallocated) prefault(out->descriptor, offset, size);
     return write_all(out->descriptor, bytes, size, offset, out->name, why);
 }
 

@@ -49,6 +49,7 @@ struct output {
     long start;             // where the array begins in the file, or AT_POSITION
     XXH3_state_t *checksum; // of all that is written, unless it is NULL
     size_t rows, bytes;     // written so far
+    bool is_preallocated;   // from `start` on; see base/preallocation.h
     // If not NULL, it takes the bytes in place of the descriptor.
     bool (*write)(void *context, const void *bytes, size_t size, failure *why);
     void *context;

@@ -4,13 +4,14 @@
 #include "base/allocate.h"
 #include "base/containers.h"
 #include "base/paths.h"
+#include "base/preallocation.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { COPY_BYTES = 1 << 18 };
+enum { COPY_BYTES = 1 << 18, LEAST_PREALLOCATED_BYTES = 1 << 18, MOST_BYTES_AHEAD = 256 << 20 };
 
 const char *matrix_file_name(const matrix *self, row_file file) {
     if (file == IN_MATRIX) return self->base.options.path;
@@ -176,6 +177,17 @@ static bool create_pending(matrix *self, failure *why) {
     return true;
 }
 
+// Returns whether the result's room is preallocated. That is done ahead, since it stops the other writers.
+static bool preallocate_rows(matrix *self, const result *item) {
+    const long start = matrix_offset(self, item->row), end = start + (long)(item->what.rows * self->row_bytes);
+    if (end - start < LEAST_PREALLOCATED_BYTES) return false;
+    if (end <= self->preallocated_end) return true;
+    const long ahead = end + MIN(end, MOST_BYTES_AHEAD);
+    if (!preallocate(self->files[self->appends_to], start, ahead)) return false;
+    self->preallocated_end = ahead;
+    return true;
+}
+
 static bool begin(store *base, result *item, failure *why) {
     matrix *self = (matrix *)base;
     if (self->files[self->appends_to] < 0 && !create_pending(self, why)) return false;
@@ -184,6 +196,7 @@ static bool begin(store *base, result *item, failure *why) {
     self->begun_rows += (int64_t)item->what.rows;
     pthread_mutex_unlock(&self->writers_lock);
     result_aim(item, base, self->files[self->appends_to], base->options.path, matrix_offset(self, item->row), true);
+    item->out.is_preallocated = preallocate_rows(self, item);
     return true;
 }
 
@@ -288,6 +301,8 @@ static bool commit(store *base, result **group, size_t count, group_kind kind, f
 static bool close_matrix(store *base, run_ending ending, bool complete, store_report *report, failure *why) {
     matrix *self = (matrix *)base;
     bool closed = committer_finish(self->commits, why);
+    const long end = matrix_offset(self, self->ended_rows);
+    if (self->preallocated_end > end) (void)!ftruncate(self->files[self->appends_to], end);
     // The lock is kept, so that a thread that is still admitting inputs writes nothing more.
     pthread_mutex_lock(&self->lock);
     const bool prunes = closed && ending == RUN_ENDED && ledger_may_prune(&base->options, complete, report);

@@ -29,6 +29,7 @@ typedef struct {
     bool has_model;
     struct stat model; // whose permissions a new file takes
     committer *commits;
+    long preallocated_end; // or 0; results begin one at a time
     bool is_pending_name_flushed;
     bool leaves_backlog; // the last group is entered unflushed
 

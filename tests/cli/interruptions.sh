@@ -73,6 +73,17 @@ test_ctrl_c_keeps_what_is_done() {
     contains stderr '0 encoded, 5 already finished'
 }
 
+test_ctrl_c_gives_back_the_room_that_a_matrix_took_ahead() {
+    picture a.png 300 300
+    picture b.png 300 300 1
+    patches a.png b.png -o whole.npy
+    mkfifo list
+    exec 3<>list
+    printf '%s\n' a.png b.png >&3
+    equal "$(signal_at INT all.npy.manifest.jsonl 3 --stage patches --files-from list -o all.npy)" 130
+    equal "$(size .all.npy.rows)" "$(size whole.npy)"
+}
+
 test_an_interrupted_overwrite_says_how_to_go_on() {
     pictures in 5
     patches in -o out --full-names
