@@ -27,17 +27,11 @@ static void close_pipe(input *self) {
     self->pipe = STDIN_FILENO;
 }
 
-static bool is_joined(span file, file_kind kind) {
-    if (kind != FILE_PDF) return image_is_joined(file.data, file.size);
-    return SPAN_FIND(file, "%%EOF\n%PDF-").size || SPAN_FIND(file, "%%EOF\r\n%PDF-").size ||
-           SPAN_FIND(file, "%%EOF%PDF-").size;
-}
-
 static bool read_whole(input *self, file_kind kind, const page_ranges *wanted, failure *why) {
     if (!contents_read(&self->file, self->pipe, 0, MAX_IMAGE_FILE_BYTES, why)) return false;
     self->seen = (stamp){.size = (int64_t)self->file.size};
     input_checksum(self); // there is no second chance
-    if (is_joined(contents_span(&self->file), kind))
+    if (image_is_joined(contents_span(&self->file).data, self->file.size))
         return fail(why, "it holds several images, one after another; pipe them as a tar file, or pipe their paths to "
                          "--files-from -");
     input_take_kind(self, kind, wanted);

@@ -106,7 +106,7 @@ test_joined_recordings_follow_each_other() {
 
 test_joined_recordings_are_never_read_in_part() {
     local kind
-    for kind in mp4 flv wmv; do
+    for kind in mp4 flv wmv y4m; do
         clip 1.$kind 50 25
         cat 1.$kind 1.$kind >a.$kind
         refused a.$kind 'joins recordings'
@@ -125,6 +125,40 @@ test_joined_recordings_are_never_read_in_part() {
     refused a.ts 'joins recordings'
     quiet_ffmpeg -i 1.ts -i 2.ts -f lavfi -i sine=d=9 -map 0 -map 1 -map 2 -c:v copy beside.ts
     LIKE=1.ts yields beside.ts "0 13 25 38"
+}
+
+test_fragments_may_repeat_their_header_but_not_their_times() {
+    local frames
+    for frames in 20 75; do
+        clip 1.mp4 $frames 25 -g 25 -movflags frag_keyframe+empty_moov
+        cat 1.mp4 1.mp4 >a.mp4
+        refused a.mp4 'joins recordings'
+    done
+    clip whole.mp4 100 25 -g 25 -bf 0
+    quiet_ffmpeg -i whole.mp4 -c copy -hls_time 1 -hls_segment_type fmp4 -hls_segment_filename %d.m4s list.m3u8
+    cat init.mp4 {0,1}.m4s init.mp4 {2,3}.m4s >a.mp4
+    LIKE=whole.mp4 yields a.mp4 "0 13 25 38 50 63 75 88"
+}
+
+test_frames_between_a_join_and_a_key_frame_are_broken() {
+    clip 1.ts 50 25 -c:v mpeg2video -g 25
+    clip long.ts 500 25 -c:v mpeg2video -g 25
+    clip 2.ts 50 25 -c:v mpeg2video -g 25 -sc_threshold 1000000000 -vf negate
+    tail -c +$(($(packet_offset 2.ts 24) + 1)) 2.ts >rest.ts
+    cat 1.ts rest.ts >a.ts
+    refused a.ts 'starts between key frames'
+    cat long.ts rest.ts >a.ts
+    records a.ts '2 of its 527 frames are broken'
+}
+
+test_a_cut_y4m_is_found_in_any_colour_space() {
+    local pixels
+    for pixels in yuv420p yuv411p yuv422p yuv444p yuva444p gray gray16 yuv420p10 yuv444p12; do
+        SIZE=98x66 clip whole.y4m 4 2 -pix_fmt $pixels -strict -1
+        records whole.y4m '"grid_thw":[2,'
+        head -c -1 whole.y4m >cut.y4m
+        refused cut.y4m 'cut short'
+    done
 }
 
 test_a_cut_within_the_sound_is_found() {

@@ -8,11 +8,12 @@
 #include <sys/param.h>
 
 enum { MAX_SECONDS = 60 };
+enum { STEP = 1 << 14, OVERLAP = 16 }; // of a search through the file
 
 // poppler pieces together what is left of a cut file, and renders the rest as blank. A whole one ends by saying where
 // its index is, and no object follows that; other things may, such as a server's footer.
 bool pdf_is_cut(const media_file *file) {
-    enum { STEP = 1 << 14, OVERLAP = 16, MAX_TRAILING_BYTES = 1 << 20 };
+    enum { MAX_TRAILING_BYTES = 1 << 20 };
     uint8_t bytes[STEP + OVERLAP];
     for (size_t end = file->size; end > 0 && file->size - end < MAX_TRAILING_BYTES; end -= MIN(end, STEP)) {
         span last = file_peek(file, bytes, end - MIN(end, STEP), MIN(end, STEP) + OVERLAP);
@@ -21,6 +22,19 @@ bool pdf_is_cut(const media_file *file) {
         if (SPAN_HAS(last, 0, "startxref")) return false;
     }
     return true;
+}
+
+// poppler would show only one of them.
+static bool is_joined(const media_file *file) {
+    uint8_t bytes[STEP + OVERLAP];
+    for (size_t offset = 0; offset < file->size; offset += STEP) {
+        for (span rest = file_peek(file, bytes, offset, sizeof bytes); (rest = SPAN_FIND(rest, "%%EOF")).size;) {
+            rest = span_from(rest, strlen("%%EOF"));
+            while (SPAN_HAS(rest, 0, "\r") || SPAN_HAS(rest, 0, "\n")) rest = span_from(rest, 1);
+            if (SPAN_HAS(rest, 0, "%PDF-")) return true;
+        }
+    }
+    return false;
 }
 
 // "Page    7 size: 612 x 792 pts", and then "Page    7 rot:  90".
@@ -65,6 +79,7 @@ static bool explain_refusal(FILE *messages, int *total, failure *why) {
 
 bool pdf_find_pages(page_list *out, media_file *file, const page_ranges *wanted, failure *why) {
     if (pdf_is_cut(file)) return fail(why, "the PDF is cut short; copy or download it again");
+    if (is_joined(file)) return fail(why, "the file holds several PDFs, one after another; give them one by one");
     int bounds[2];
     char first[16], last[16];
     page_ranges_bounds(wanted, &bounds[0], &bounds[1]);

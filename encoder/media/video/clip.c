@@ -74,7 +74,7 @@ static long count_broken_frames(const clip_facts *facts, const ffmpeg_report *sa
         said->errors && said->decoded >= 0 ? facts->frames.skipped + facts->frames.frames - said->decoded : 0;
     const long broken =
         MAX(MAX(lost, 0) + MAX(said->concealed - facts->frames.skipped, 0), said->failed_frames - leading);
-    return MAX(broken, said->lost_data && !leading);
+    return MAX(MAX(broken, facts->frames.orphans), said->lost_data && !leading);
 }
 
 static bool finish(clip *self, bool has_all_samples, failure *why) {
@@ -137,6 +137,8 @@ static bool choose_frames(clip *self, const video_options *options) {
 static bool plan(clip *self, const video_options *options, failure *why) {
     const clip_facts *facts = &self->facts;
     if (!probe_clip(&self->facts, self->file, why)) return false;
+    if ((long)facts->frames.orphans * BROKEN_ONE_IN > facts->frames.frames)
+        return fail(why, "the file joins recordings, and a later one starts between key frames; give them one by one");
     self->source.is_revised = choose_frames(self, options) || facts->frames.is_irregular || facts->stream.crops_itself;
     // The processor repeats the last of an odd count as it samples, so that the repeat shares the budget.
     const int count = self->source.count = self->chosen.count;

@@ -12,7 +12,7 @@ typedef struct {
     bool is_hidden;
 } entry;
 
-static const entry blank_entry = {{NAN, NAN}, .position = NAN};
+static const entry blank_entry = {.times = {.shown = NAN, .decoded = NAN}, .position = NAN};
 
 static bool starts(const char *line, const char *text) { return !strncmp(line, text, strlen(text)); }
 
@@ -42,7 +42,8 @@ static bool add_entry(clip_report *self, const entry *next, failure *why) {
         return fail(why, "the video is past the limit of %d frames; split it", MAX_CLIP_FRAMES);
     self->duration = next->duration;
     self->end = fmax(self->end, next->times.shown + next->duration);
-    return APPEND(&self->times, &self->count, &next->times, why);
+    const packet_times times = {next->times.shown, next->times.decoded, next->is_key != 0};
+    return APPEND(&self->times, &self->count, &times, why);
 }
 
 static void read_stream_line(clip_report *self, const char *line) {

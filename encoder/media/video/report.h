@@ -14,9 +14,9 @@ enum { MAX_CLIP_FRAMES = 9999999 };
     "avg_frame_rate,field_order,sample_aspect_ratio,color_transfer,color_primaries,has_b_frames"
 #define FRAME_ENTRIES "frame=key_frame,pkt_pos,best_effort_timestamp"
 
-// Either may be NAN.
 typedef struct {
-    double shown, decoded;
+    double shown, decoded; // either may be NAN
+    bool is_key;
 } packet_times;
 
 // A key frame's place in the file, and the packets from it on.

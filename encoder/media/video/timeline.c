@@ -10,9 +10,12 @@ enum { LONGEST_GAP_SECONDS = 10 };
 static double tick_seconds(const clip_report *packets) { return packets->tick[0] / packets->tick[1]; }
 static double stated_rate(const clip_report *packets) { return packets->rate[0] / packets->rate[1]; }
 
+static bool is_broadcast(const clip_report *packets) {
+    return !strcmp(packets->format, "mpegts") || !strcmp(packets->format, "mpeg");
+}
+
 static bool is_jump(const clip_report *packets, double step) {
-    const bool is_broadcast = !strcmp(packets->format, "mpegts") || !strcmp(packets->format, "mpeg");
-    return step < 0 || (is_broadcast && step * tick_seconds(packets) > LONGEST_GAP_SECONDS);
+    return step < 0 || (is_broadcast(packets) && step * tick_seconds(packets) > LONGEST_GAP_SECONDS);
 }
 
 // Frames that are shown before the first packet's may depend on some that were never recorded.
@@ -24,6 +27,19 @@ static bool is_irregular(const clip_report *packets) {
         if (!isnan(times[i].decoded)) clock = times[i].decoded;
     }
     return packets->leading > 0;
+}
+
+static int count_orphans(const clip_report *packets) {
+    int count = 0;
+    bool is_orphan = false;
+    double clock = NAN;
+    for (size_t i = packets->leading; is_broadcast(packets) && i < packets->count; i++) {
+        const packet_times *next = &packets->times[i];
+        is_orphan = !next->is_key && (is_orphan || is_jump(packets, next->decoded - clock));
+        count += is_orphan;
+        if (!isnan(next->decoded)) clock = next->decoded;
+    }
+    return count;
 }
 
 bool timeline_needs_frames(const clip_report *packets) { return packets->interlaced || is_irregular(packets); }
@@ -94,6 +110,7 @@ bool timeline_make(timeline *out, const clip_report *packets, const clip_report 
     const int skipped = frames && packets->leading ? (int)frames->leading : 0;
     const int count = (int)(frames ? frames : packets)->count - skipped;
     *out = (timeline){.frames = count, .is_irregular = frames && is_irregular(packets), .skipped = skipped};
+    out->orphans = count_orphans(packets);
     if (count < 1) return fail(why, "the file holds no video frames");
     double *times = out->times = malloc(count * sizeof *times);
     if (!times) return fail_out_of_memory(why);

@@ -7,6 +7,7 @@ typedef struct {
     int frames;
     double fps;        // the average
     bool is_irregular; // it starts between key frames, or joins recordings
+    int orphans;       // frames between a join and the next key frame, which a decoder builds on the wrong picture
     // How the decoder's frames are told apart: by their own times if those are sound, which holds even when a frame
     // is lost, and otherwise by counting.
     bool has_own_times;
