@@ -231,6 +231,36 @@ test_a_broken_or_encrypted_pdf_is_refused_with_the_cause() {
     contains stderr 'install the package poppler-utils'
 }
 
+test_joined_pdfs_are_refused() {
+    need_poppler
+    pdf a.pdf 30 40
+    pdf b.pdf 50
+    cat a.pdf b.pdf >joined.pdf
+    expect 1 patches joined.pdf
+    contains stderr 'joined.pdf: the file holds several PDFs'
+}
+
+test_compare_fails_the_old_pages_of_a_document_that_has_since_failed() {
+    need_poppler
+    pdf whole.pdf 30 40
+    picture b.png 28 28
+    local output
+    for output in out all.npy; do
+        cp whole.pdf a.pdf
+        patches a.pdf b.png -o "golden-$output"
+        patches a.pdf b.png -o "$output"
+        expect 1 patches a.pdf b.png --pages 9 -o "$output"
+        expect 0 "$GLMVIS" compare "golden-$output" "$output"
+        head -c -100 whole.pdf >a.pdf
+        expect 1 patches a.pdf b.png -o "$output"
+        "$GLMVIS" compare "golden-$output" "$output" >said 2>&1 && fail "$output passed"
+        contains said 'a.pdf has since failed'
+        cat whole.pdf >a.pdf
+        patches a.pdf b.png -o "$output"
+        expect 0 "$GLMVIS" compare "golden-$output" "$output"
+    done
+}
+
 test_a_live_pipe_gets_one_line_for_a_document() {
     need pdfinfo pdftoppm jq
     pdf a.pdf 30 60
@@ -266,7 +296,7 @@ test_documents_come_through_pipes_and_archives() {
         contains stderr "$count already finished"
     done
     expect 1 patches - < <(cat in/a.pdf in/a.pdf)
-    contains stderr 'several images'
+    contains stderr 'several PDFs'
 }
 
 run_tests "$@"

@@ -45,6 +45,34 @@ static bool describes(const cJSON *header, const listed_file *file) {
     return name && format_named(name) == format_of_path(file->path);
 }
 
+// A document that could not be opened has one line, and leaves the lines of its earlier pages as they were.
+typedef struct {
+    int64_t modified_ns, written_ns;
+} failed_document;
+
+static void note_failed_documents(listing *self, const char *path) {
+    manifest_reader reader;
+    const bool opened = manifest_reader_open(&reader, path, &(failure){0});
+    for (manifest_entry entry; opened && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
+        if (!entry.failed || entry.member || entry.seen.size < 0) continue;
+        if (!self->failed_documents) self->failed_documents = map_open(sizeof(failed_document), MAP_MEMORY_BYTES);
+        map_put(self->failed_documents, entry.source, &(failed_document){entry.seen.modified_ns, entry.written_ns},
+                entry.path);
+    }
+    manifest_reader_close(&reader);
+}
+
+// The input whose failure has outdated the entry's values, or NULL. The caller frees it.
+static char *failed_input(const listing *self, const manifest_entry *entry) {
+    if (entry->failed) return copy_text(entry->path);
+    failed_document later;
+    const char *path =
+        entry->member && self->failed_documents ? map_get(self->failed_documents, entry->source, &later) : NULL;
+    const bool is_outdated =
+        path && later.written_ns > entry->written_ns && later.modified_ns != entry->seen.modified_ns;
+    return is_outdated ? copy_text(path) : NULL;
+}
+
 // An entry's name, less `above` and after `below`, is a listed file's.
 static void apply_manifest(listing *self, const char *path, const char *above, const char *below) {
     manifest_reader reader;
@@ -61,7 +89,7 @@ static void apply_manifest(listing *self, const char *path, const char *above, c
         cJSON_Delete(file->precision);
         file->precision = cJSON_DetachItemFromObjectCaseSensitive(entry.json, "precision");
         free(file->failed);
-        file->failed = entry.failed ? copy_text(entry.path) : NULL;
+        file->failed = failed_input(self, &entry);
         file->written_ns = entry.written_ns;
     }
     manifest_reader_close(&reader);
@@ -70,6 +98,7 @@ static void apply_manifest(listing *self, const char *path, const char *above, c
 static void apply_manifests_in(listing *self, const char *folder, const char *above, const char *below) {
     char **paths;
     manifests_in_folder(&paths, folder);
+    for (long i = 0; i < arrlen(paths); i++) note_failed_documents(self, paths[i]);
     for (long i = 0; i < arrlen(paths); i++) apply_manifest(self, paths[i], above, below);
     manifests_free(paths);
 }
@@ -91,10 +120,13 @@ static void apply_matrix_manifest(listing *self, listed_file *file) {
     manifest_reader reader;
     const cJSON *header = open_manifest(self, &reader, path);
     file->is_matrix = header && describes(header, file);
-    if (file->is_matrix) file->settings = header;
+    if (file->is_matrix) {
+        file->settings = header;
+        note_failed_documents(self, path);
+    }
     for (manifest_entry entry; file->is_matrix && !file->failed && manifest_reader_next(&reader, &entry);
          manifest_entry_free(&entry))
-        if (entry.failed && entry.has_result) file->failed = copy_text(entry.path);
+        if (entry.has_result) file->failed = failed_input(self, &entry);
     manifest_reader_close(&reader);
     free(path);
 }
@@ -218,6 +250,7 @@ char *listed_input_path(const listed_file *matrix, size_t number) {
 }
 
 void listing_close(listing *self) {
+    map_close(self->failed_documents);
     for (long i = 0; i < arrlen(self->files); i++) free_file(&self->files[i]);
     arrfree(self->files);
     cJSON_Delete(self->headers);

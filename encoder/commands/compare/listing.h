@@ -1,5 +1,6 @@
 // The stored embeddings under a folder, or one such file, with what manifests say of them.
 #pragma once
+#include "base/sorted_map.h"
 #include "encoder/store/manifest.h"
 
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     bool is_folder;
     listed_file *files; // a growing array, sorted by name
     cJSON *headers;
+    sorted_map *failed_documents; // by source, or NULL
 } listing;
 
 // Failures name the file. Call listing_close in either case.
