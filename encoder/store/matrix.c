@@ -285,7 +285,7 @@ static bool flush_rows(matrix *self, result **group, size_t count, failure *why)
 
 static bool commit(store *base, result **group, size_t count, group_kind kind, failure *why) {
     matrix *self = (matrix *)base;
-    // A header that counted lost rows would keep the earlier ones from loading.
+    // Only a first matrix is published unflushed: any other takes the place of earlier rows, or shares their header.
     self->leaves_backlog = kind == GROUP_LEFTOVER && self->files[IN_MATRIX] < 0 && !self->is_replacing;
     if (!flush_rows(self, group, count, why)) return false;
     for (size_t i = 0; i < count; i++)

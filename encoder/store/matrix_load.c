@@ -191,7 +191,8 @@ static void file_entry(void *context, const manifest_entry *entry) {
         key = number_repeat(state, entry, identity, &slot);
         old = (ledger_slot){0};
     }
-    if (old.line.length || slot.has_result != entry->has_result || entry->is_unflushed) ledger_mark_stale(self->entries);
+    if (old.line.length || slot.has_result != entry->has_result || entry->is_unflushed)
+        ledger_mark_stale(self->entries);
     if (slot.has_result && !slot.matrix.recovered) matrix_vouch(self, &old, slot.matrix.checksum);
     note_place(state, key, &slot);
     // Rows that did not survive take nothing from earlier ones that did.

@@ -85,4 +85,12 @@ test_a_backlog_that_is_added_to_a_matrix_is_flushed() {
     cmp whole.npy all.npy
 }
 
+test_a_backlog_that_replaces_a_matrix_is_flushed() {
+    large_pictures in
+    patches in -o whole.npy
+    patches in -o all.npy
+    expect 0 on_disk late 1 in -o all.npy --overwrite
+    cmp whole.npy all.npy
+}
+
 run_tests "$@"
