@@ -33,8 +33,8 @@ struct committer {
 };
 
 static bool is_urgent(const committer *self) {
-    return self->finishing || self->target->options.is_live || self->waiting_bytes >= FULL_GROUP_BYTES ||
-           arrlen(self->waiting) >= MAX_WAITING / 2;
+    const bool is_full = self->waiting_bytes >= FULL_GROUP_BYTES && arrlen(self->waiting) > 1;
+    return self->finishing || self->target->options.is_live || is_full || arrlen(self->waiting) >= MAX_WAITING / 2;
 }
 
 static group_kind kind_of_next_group(committer *self) {
@@ -120,6 +120,8 @@ void committer_add(committer *self, result *item) {
     while (arrlen(self->waiting) >= MAX_WAITING) pthread_cond_wait(&self->has_room, &self->lock);
     arrput(self->waiting, item);
     self->waiting_bytes += item->out.bytes;
+    // A backlog in itself, such as a clip. If it is the run's last result, its flush had better not have begun.
+    if (item->out.bytes > BACKLOG_BYTES) self->next_turn = time_after(GATHER_NS * 1e-9);
     if (arrlen(self->waiting) == 1 || is_urgent(self)) pthread_cond_signal(&self->has_work);
     pthread_mutex_unlock(&self->lock);
 }
