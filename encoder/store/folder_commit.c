@@ -146,7 +146,7 @@ static bool commit_placements(folder *self, placement *group, size_t count, grou
     if (!end_conflict(self, group, count, why)) return false;
     for (placement *next = group; next < end; next++) {
         if (next->hidden) check_target(self, next);
-        if (!next->item->error) restore_permissions(self, next);
+        if (next->hidden && !next->item->error) restore_permissions(self, next);
         enter(self, next);
     }
     if (!write_lines(self, why)) return false;
