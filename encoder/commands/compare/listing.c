@@ -25,6 +25,7 @@ static void add_file(listing *self, const char *path, const char *name) {
 }
 
 static void free_file(const listed_file *file) {
+    free(file->document);
     free(file->path);
     free(file->name);
     free(file->failed);
@@ -45,32 +46,23 @@ static bool describes(const cJSON *header, const listed_file *file) {
     return name && format_named(name) == format_of_path(file->path);
 }
 
-// A document that could not be opened has one line, and leaves the lines of its earlier pages as they were.
-typedef struct {
-    int64_t modified_ns, written_ns;
-} failed_document;
-
-static void note_failed_documents(listing *self, const char *path) {
-    manifest_reader reader;
-    const bool opened = manifest_reader_open(&reader, path, &(failure){0});
-    for (manifest_entry entry; opened && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
-        if (!entry.failed || entry.member || entry.seen.size < 0) continue;
-        if (!self->failed_documents) self->failed_documents = map_open(sizeof(failed_document), MAP_MEMORY_BYTES);
-        map_put(self->failed_documents, entry.source, &(failed_document){entry.seen.modified_ns, entry.written_ns},
-                entry.path);
-    }
-    manifest_reader_close(&reader);
+static entry_times times_of(const manifest_entry *entry) {
+    return (entry_times){entry->seen.modified_ns, entry->written_ns};
 }
 
-// The input whose failure has outdated the entry's values, or NULL. The caller frees it.
-static char *failed_input(const listing *self, const manifest_entry *entry) {
-    if (entry->failed) return copy_text(entry->path);
-    failed_document later;
-    const char *path =
-        entry->member && self->failed_documents ? map_get(self->failed_documents, entry->source, &later) : NULL;
-    const bool is_outdated =
-        path && later.written_ns > entry->written_ns && later.modified_ns != entry->seen.modified_ns;
-    return is_outdated ? copy_text(path) : NULL;
+// A document that could not be opened has one line, and leaves the lines of its earlier pages as they were.
+static void note_if_failed_document(listing *self, const manifest_entry *entry) {
+    if (!entry->failed || entry->member || entry->seen.size < 0) return;
+    if (!self->failed_documents) self->failed_documents = map_open(sizeof(entry_times), MAP_MEMORY_BYTES);
+    const entry_times times = times_of(entry);
+    map_put(self->failed_documents, entry->source, &times, entry->path);
+}
+
+// The path of a page's document if that has changed and failed since, or NULL. The caller frees it.
+static char *failed_document(const listing *self, const char *source, entry_times page) {
+    entry_times later;
+    const char *path = self->failed_documents ? map_get(self->failed_documents, source, &later) : NULL;
+    return path && later.written_ns > page.written_ns && later.modified_ns != page.modified_ns ? copy_text(path) : NULL;
 }
 
 // An entry's name, less `above` and after `below`, is a listed file's.
@@ -78,19 +70,22 @@ static void apply_manifest(listing *self, const char *path, const char *above, c
     manifest_reader reader;
     const cJSON *header = open_manifest(self, &reader, path);
     for (manifest_entry entry; header && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry)) {
+        note_if_failed_document(self, &entry);
         if (strncmp(entry.name, above, strlen(above)) != 0) continue;
         const listed_file wanted = {.name = format_text("%s%s", below, entry.name + strlen(above))};
         listed_file *file = bsearch(&wanted, self->files, arrlen(self->files), sizeof wanted, by_name);
         free(wanted.name);
-        if (!file || !describes(header, file) || entry.written_ns < file->written_ns) continue;
+        if (!file || !describes(header, file) || entry.written_ns < file->times.written_ns) continue;
         cJSON_Delete(file->grid);
         file->grid = cJSON_DetachItemFromObjectCaseSensitive(entry.json, "grid_thw");
         file->settings = header;
         cJSON_Delete(file->precision);
         file->precision = cJSON_DetachItemFromObjectCaseSensitive(entry.json, "precision");
         free(file->failed);
-        file->failed = failed_input(self, &entry);
-        file->written_ns = entry.written_ns;
+        file->failed = entry.failed ? copy_text(entry.path) : NULL;
+        free(file->document);
+        file->document = entry.member ? copy_text(entry.source) : NULL;
+        file->times = times_of(&entry);
     }
     manifest_reader_close(&reader);
 }
@@ -98,7 +93,6 @@ static void apply_manifest(listing *self, const char *path, const char *above, c
 static void apply_manifests_in(listing *self, const char *folder, const char *above, const char *below) {
     char **paths;
     manifests_in_folder(&paths, folder);
-    for (long i = 0; i < arrlen(paths); i++) note_failed_documents(self, paths[i]);
     for (long i = 0; i < arrlen(paths); i++) apply_manifest(self, paths[i], above, below);
     manifests_free(paths);
 }
@@ -115,19 +109,32 @@ static void apply_manifests_above(listing *self, const char *folder) {
     free(real);
 }
 
+// A document's line may come after those of its pages, so this takes a second reading.
+static char *failed_document_in_matrix(const listing *self, const char *manifest) {
+    manifest_reader reader;
+    char *failed = NULL;
+    const bool opened = manifest_reader_open(&reader, manifest, &(failure){0});
+    for (manifest_entry entry; opened && !failed && manifest_reader_next(&reader, &entry); manifest_entry_free(&entry))
+        if (entry.has_result && entry.member) failed = failed_document(self, entry.source, times_of(&entry));
+    manifest_reader_close(&reader);
+    return failed;
+}
+
 static void apply_matrix_manifest(listing *self, listed_file *file) {
     char *path = format_text("%s" MATRIX_MANIFEST, file->path);
     manifest_reader reader;
     const cJSON *header = open_manifest(self, &reader, path);
     file->is_matrix = header && describes(header, file);
-    if (file->is_matrix) {
-        file->settings = header;
-        note_failed_documents(self, path);
-    }
+    if (file->is_matrix) file->settings = header;
+    bool has_pages = false;
     for (manifest_entry entry; file->is_matrix && !file->failed && manifest_reader_next(&reader, &entry);
-         manifest_entry_free(&entry))
-        if (entry.has_result) file->failed = failed_input(self, &entry);
+         manifest_entry_free(&entry)) {
+        note_if_failed_document(self, &entry);
+        has_pages |= entry.member != NULL;
+        if (entry.failed && entry.has_result) file->failed = copy_text(entry.path);
+    }
     manifest_reader_close(&reader);
+    if (!file->failed && has_pages && self->failed_documents) file->failed = failed_document_in_matrix(self, path);
     free(path);
 }
 
@@ -202,8 +209,11 @@ bool listing_open(listing *self, const char *path, failure *why) {
         apply_manifests_above(self, folder);
         free(folder);
     }
-    for (long i = 0; i < arrlen(self->files); i++)
-        if (!self->files[i].settings) apply_matrix_manifest(self, &self->files[i]);
+    for (long i = 0; i < arrlen(self->files); i++) {
+        listed_file *file = &self->files[i];
+        if (file->document && !file->failed) file->failed = failed_document(self, file->document, file->times);
+        if (!file->settings) apply_matrix_manifest(self, file);
+    }
     return true;
 }
 

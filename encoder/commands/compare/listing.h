@@ -3,6 +3,11 @@
 #include "base/sorted_map.h"
 #include "encoder/store/manifest.h"
 
+// Of a manifest's line: its source's time, and its own.
+typedef struct {
+    int64_t modified_ns, written_ns;
+} entry_times;
+
 typedef struct {
     char *path;
     char *name;            // the path within the folder, less the format's extension: two folders pair up by it
@@ -10,8 +15,9 @@ typedef struct {
     cJSON *grid;           // its grid_thw, or NULL
     cJSON *precision;      // its own, if that is not the header's; or NULL
     bool is_matrix;
-    char *failed; // an input whose last attempt failed, so that its values here are from an earlier one; or NULL
-    int64_t written_ns;
+    char *failed;   // an input whose last attempt failed, so that its values here are from an earlier one; or NULL
+    char *document; // the source of a page or a member, or NULL
+    entry_times times;
 } listed_file;
 
 typedef struct {
