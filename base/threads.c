@@ -90,12 +90,6 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, failu
     return fail(why, "cannot start a thread; raise the limit on processes (ulimit -u) or on memory (ulimit -v)");
 }
 
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 struct timespec time_after(double seconds) {
     enum { SECOND_NS = 1000000000 };
     struct timespec now;

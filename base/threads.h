@@ -1,4 +1,4 @@
-// How many threads to use, starting one, and the clock that they wait by.
+// How many threads to use, and starting one.
 #pragma once
 #include "base/failure.h"
 
@@ -14,6 +14,5 @@ int default_threads(void);
 // The new thread inherits the caller's number of OpenMP threads, which pthread_create alone would not give it.
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, failure *why);
 
-// The time and a deadline, on CLOCK_MONOTONIC.
-double seconds_now(void);
+// A deadline on CLOCK_MONOTONIC.
 struct timespec time_after(double seconds);

@@ -1,10 +1,9 @@
 #include "encoder/media/program.h"
 
-#include "base/threads.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <omp.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -54,9 +53,9 @@ static int spawn(pid_t *process, const char *const *arguments, const int streams
 
 static ssize_t read_before_deadline(void *context, char *bytes, size_t size) {
     program *self = context;
-    if (self->limits_each_read && !self->timed_out) self->deadline = seconds_now() + self->seconds;
+    if (self->limits_each_read && !self->timed_out) self->deadline = omp_get_wtime() + self->seconds;
     for (int ready = 0; self->seconds && ready <= 0;) {
-        const double left = self->deadline - seconds_now();
+        const double left = self->deadline - omp_get_wtime();
         self->timed_out = left <= 0;
         if (self->timed_out) return -1;
         ready = poll(&(struct pollfd){.fd = self->pipe, .events = POLLIN}, 1, (int)(1000 * left) + 1);
@@ -68,7 +67,7 @@ bool program_start(program *self, const invocation *call, failure *why) {
     *self = (program){.name = call->arguments[0],
                       .seconds = call->seconds,
                       .limits_each_read = call->limits_each_read,
-                      .deadline = seconds_now() + call->seconds};
+                      .deadline = omp_get_wtime() + call->seconds};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC)) return fail(why, "cannot run %s: %m", self->name);
     fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);

@@ -4,11 +4,12 @@
 #include "base/containers.h"
 #include "base/threads.h"
 
+#include <omp.h>
 #include <time.h>
 
+// A flush costs about the same for one small file as for thousands, so groups come no more often than this
+static const double GATHER_SECONDS = 0.2;
 enum {
-    // A flush costs about the same for one small file as for thousands, so groups come no more often than this
-    GATHER_NS = 200000000,
     // unless they have this much. Then the disk keeps pace, and little is left to wait for at the end.
     FULL_GROUP_BYTES = 32 << 20,
     // More is a backlog. It is flushed a part at a time, since a flush cannot be cut short when the run ends.
@@ -40,8 +41,8 @@ static bool is_urgent(const committer *self) {
 static group_kind kind_of_next_group(committer *self) {
     if (self->waiting_bytes <= BACKLOG_BYTES) return GROUP_ALONE;
     if (self->finishing) return GROUP_LEFTOVER;
-    if (!self->backlog_since) self->backlog_since = seconds_now();
-    const bool is_overdue = seconds_now() - self->backlog_since > BACKLOG_SECONDS;
+    if (!self->backlog_since) self->backlog_since = omp_get_wtime();
+    const bool is_overdue = omp_get_wtime() - self->backlog_since > BACKLOG_SECONDS;
     return is_overdue || arrlen(self->waiting) >= MAX_WAITING / 2 ? GROUP_ALONE : GROUP_FOREMOST;
 }
 
@@ -78,7 +79,7 @@ static result **take_group(committer *self, group_kind *kind) {
         continue;
     *kind = kind_of_next_group(self);
     result **group = *kind == GROUP_FOREMOST ? take_foremost(self) : take_all(self);
-    self->next_turn = time_after(GATHER_NS * 1e-9);
+    self->next_turn = time_after(GATHER_SECONDS);
     pthread_cond_broadcast(&self->has_room);
     pthread_mutex_unlock(&self->lock);
     return group;
@@ -121,7 +122,7 @@ void committer_add(committer *self, result *item) {
     arrput(self->waiting, item);
     self->waiting_bytes += item->out.bytes;
     // A backlog in itself, such as a clip. If it is the run's last result, its flush had better not have begun.
-    if (item->out.bytes > BACKLOG_BYTES) self->next_turn = time_after(GATHER_NS * 1e-9);
+    if (item->out.bytes > BACKLOG_BYTES) self->next_turn = time_after(GATHER_SECONDS);
     if (arrlen(self->waiting) == 1 || is_urgent(self)) pthread_cond_signal(&self->has_work);
     pthread_mutex_unlock(&self->lock);
 }

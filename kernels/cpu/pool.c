@@ -2,8 +2,7 @@
 // waits for its tasks and not for its threads, so a thread that is asleep or has lost its core holds nothing up.
 #include "kernels/cpu/pool.h"
 
-#include "base/threads.h"
-
+#include <omp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdalign.h>
@@ -46,7 +45,7 @@ static void spare_the_core(void) {
 }
 
 static void await_change(pool *self, const atomic_uint *counter, unsigned seen) {
-    for (const double end = seconds_now() + POLL_SECONDS; seconds_now() < end; sched_yield())
+    for (const double end = omp_get_wtime() + POLL_SECONDS; omp_get_wtime() < end; sched_yield())
         for (int i = 0; i < POLLS_A_YIELD; i++) {
             if (*counter != seen) return;
             spare_the_core();

@@ -9,12 +9,12 @@
 //     lost    is slow, and leaves zeros for values after CALLS writes of them: a power cut with no other trace
 #include "base/containers.h"
 #include "base/files.h"
-#include "base/threads.h"
 #include "encoder/commands/commands.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <omp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -86,7 +86,7 @@ static void remember(int descriptor, const struct stat *file, off_t offset, size
 
 // With an inode of 0, those of every file. Only writes that lie within the range count as flushed.
 static int flush(ino_t inode, off_t start, off_t end) {
-    while (is_slow() && seconds_now() < last_write_of_values + 0.5) usleep(10000);
+    while (is_slow() && omp_get_wtime() < last_write_of_values + 0.5) usleep(10000);
     enter_or_die();
     for (long i = arrlen(unflushed) - 1; i >= 0; i--) {
         const unflushed_write *next = &unflushed[i];
@@ -106,7 +106,7 @@ static long write_at(int descriptor, const void *bytes, size_t size, off_t offse
         errno = ENOSPC;
         return leave(-1);
     }
-    if (size >= LEAST_VALUE_BYTES) last_write_of_values = seconds_now();
+    if (size >= LEAST_VALUE_BYTES) last_write_of_values = omp_get_wtime();
     if (is_fault("lost") && size >= LEAST_VALUE_BYTES && calls_left-- <= 0)
         return leave(fallocate(descriptor, 0, offset, (off_t)size) ? -1 : (long)size);
     if (is_fault("power") || is_fault("late")) remember(descriptor, &file, offset, size);
