@@ -214,15 +214,9 @@ static bool place(part *next, demand needs, failure *why) {
 // The patches stage needs no tower, so it ends here.
 static bool cut_patches(part *next, failure *why) {
     embedding *values = &next->values;
-    const size_t count = (size_t)values->rows * values->columns;
-    if (!part_allocate(next, &(value_store){0}, why)) return false;
-    float *wide = values->form.type == TYPE_F32 ? values->values : malloc(count * sizeof *wide);
-    if (!wide) return fail_out_of_memory(why);
-    canvas_to_patches(wide, &next->pixels);
-    if (values->form.type != TYPE_F32) {
-        values_narrow(values->values, values->form.type, wide, count);
-        free(wide);
-    }
+    if (!part_allocate(next, &(value_store){0}, why) ||
+        !canvas_to_stored_patches(values->values, values->form.type, &next->pixels, why))
+        return false;
     values->finite = true;
     return true;
 }

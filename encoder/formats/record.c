@@ -88,7 +88,7 @@ static void add_common_settings(cJSON *object, const encode_settings *settings, 
         cJSON_AddBoolToObject(object, "stand_in", settings->stand_in);
         cJSON_AddStringToObject(object, "backend", settings->backend);
         cJSON_AddStringToObject(object, "precision", precision_name(arithmetic));
-        if (settings->block_epsilon != 1e-5f)
+        if (settings->block_epsilon != NORM_EPSILON)
             cJSON_AddNumberToObject(object, "block_eps", shortest_decimal(settings->block_epsilon));
     }
     cJSON_AddStringToObject(object, "dtype", types[settings->request.form.type]);

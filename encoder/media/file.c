@@ -1,5 +1,6 @@
 #include "encoder/media/file.h"
 
+#include "base/files.h"
 #include "encoder/media/image/image.h"
 
 #include <errno.h>
@@ -60,10 +61,6 @@ bool file_share(media_file *self, failure *why) {
     if (self->descriptor >= 0) return true;
     self->descriptor = memfd_create("input", MFD_CLOEXEC);
     if (self->descriptor < 0) return fail(why, "cannot make a file in memory: %m");
-    for (span rest = self->bytes; rest.size;) {
-        const ssize_t count = TEMP_FAILURE_RETRY(write(self->descriptor, rest.data, rest.size));
-        if (count < 0) return fail_as(why, FAILURE_MEMORY, "cannot fill a file in memory: %m");
-        rest = span_from(rest, count);
-    }
-    return true;
+    return write_all(self->descriptor, self->bytes.data, self->bytes.size, AT_POSITION, "", why) ||
+           fail_as(why, FAILURE_MEMORY, "cannot fill a file in memory: %m");
 }

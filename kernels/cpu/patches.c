@@ -1,6 +1,8 @@
 // Cuts a canvas into normalised patches.
 #include "kernels/cpu/patches.h"
 
+#include <stdlib.h>
+
 patch_place patch_place_of(const canvas *pixels, int index) {
     const int cell = index / CELL_PATCHES, cells_across = pixels->width / CELL;
     return (patch_place){cell / cells_across * 2 + index / 2 % 2, cell % cells_across * 2 + index % 2};
@@ -25,6 +27,19 @@ void canvas_to_some_patches(float *out, const canvas *pixels, int first, int cou
     }
 }
 
+static int count_patches(const canvas *pixels) { return (pixels->width / PATCH) * (pixels->height / PATCH); }
+
 void canvas_to_patches(float *out, const canvas *pixels) {
-    canvas_to_some_patches(out, pixels, 0, (pixels->width / PATCH) * (pixels->height / PATCH));
+    canvas_to_some_patches(out, pixels, 0, count_patches(pixels));
+}
+
+bool canvas_to_stored_patches(void *out, value_type type, const canvas *pixels, failure *why) {
+    const size_t count = (size_t)count_patches(pixels) * PATCH_VALUES;
+    float *wide = type == TYPE_F32 ? out : malloc(count * sizeof *wide);
+    if (!wide) return fail_out_of_memory(why);
+    canvas_to_patches(wide, pixels);
+    if (type == TYPE_F32) return true;
+    values_narrow(out, type, wide, count);
+    free(wide);
+    return true;
 }

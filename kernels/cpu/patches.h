@@ -1,5 +1,6 @@
 // A canvas as the tower's first product reads it.
 #pragma once
+#include "base/failure.h"
 #include "kernels/model.h"
 
 typedef struct {
@@ -14,3 +15,5 @@ void canvas_to_some_patches(float *out, const canvas *pixels, int first, int cou
 
 // transformers' pixel_values: out is [patches, PATCH_VALUES].
 void canvas_to_patches(float *out, const canvas *pixels);
+// The same in any type.
+bool canvas_to_stored_patches(void *out, value_type type, const canvas *pixels, failure *why);

@@ -41,13 +41,11 @@ static bool load_image(canvas *pixels, description *what, const request *asked, 
 
 static bool write_patches(output *out, const canvas *pixels, failure *why) {
     const value_type type = out->settings->request.form.type;
-    const size_t count = out->what->rows * CELL_PATCHES * PATCH_VALUES;
-    float *wide = malloc(count * sizeof *wide + values_bytes(type, count));
-    if (!wide) return fail_out_of_memory(why);
-    canvas_to_patches(wide, pixels);
-    values_narrow(wide + count, type, wide, count);
-    const bool written = output_bytes(out, wide + count, values_bytes(type, count), why);
-    free(wide);
+    const size_t bytes = values_bytes(type, out->what->rows * CELL_PATCHES * PATCH_VALUES);
+    void *patches = malloc(bytes);
+    if (!patches) return fail_out_of_memory(why);
+    const bool written = canvas_to_stored_patches(patches, type, pixels, why) && output_bytes(out, patches, bytes, why);
+    free(patches);
     return written;
 }
 

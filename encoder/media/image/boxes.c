@@ -14,11 +14,11 @@ static uint64_t take(span *rest, size_t size) {
 }
 
 // A box starts with its size and its type, 4 bytes each.
-static uint64_t box_size(span box) {
-    const uint64_t size = span_big(box, 0, 4);
-    if (size == 1) return span_number(box, 8, 8, true);
-    return size ? size : box.size;
+uint64_t box_stated_size(span box) {
+    return span_big(box, 0, 4) == 1 ? span_number(box, 8, 8, true) : span_big(box, 0, 4);
 }
+
+static uint64_t box_size(span box) { return span_big(box, 0, 4) ? box_stated_size(box) : box.size; }
 
 span box_next(span box) { return span_from(box, box_size(box) < 8 ? box.size : box_size(box)); }
 

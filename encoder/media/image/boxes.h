@@ -2,6 +2,9 @@
 #pragma once
 #include "encoder/media/image/span.h"
 
+// By its first 16 bytes. A box that runs to the end of the file states 0.
+uint64_t box_stated_size(span box);
+
 // What follows the first of some boxes, and the content of the first that has this type. Empty if there is none.
 span box_next(span box);
 span box_content(span boxes, const char *type);

@@ -59,7 +59,7 @@ static size_t locate_mp4_index(size_t *offset, const media_file *file) {
     *offset = 0;
     for (int i = 0; i < MAX_TOP_BOXES; i++) {
         const span box = file_peek(file, (uint8_t[16]){0}, *offset, 16);
-        const uint64_t size = span_big(box, 0, 4) == 1 ? span_number(box, 8, 8, true) : span_big(box, 0, 4);
+        const uint64_t size = box_stated_size(box);
         if (size < 8 || size > file->size - *offset) return 0;
         if (SPAN_HAS(box, 4, "moov")) return MIN(size, MAX_INDEX_BYTES);
         *offset += size;

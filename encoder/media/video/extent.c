@@ -35,7 +35,7 @@ static clip_extent mp4_extent(const media_file *file) {
     fragment_clock clock = {0};
     for (size_t offset = 0, i = 0; i < MAX_PARTS; i++) {
         const span box = file_peek(file, (uint8_t[16]){0}, offset, 16);
-        const uint64_t size = span_big(box, 0, 4) == 1 ? span_number(box, 8, 8, true) : span_big(box, 0, 4);
+        const uint64_t size = box_stated_size(box);
         if (size < 8) break;
         const bool is_fragment = SPAN_HAS(box, 4, "moof"), is_index = SPAN_HAS(box, 4, "moov");
         has_fragments |= is_fragment;

@@ -9,8 +9,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-static bool is_format(const clip_report *stream, const char *name) { return !strcmp(stream->format, name); }
-
 static bool ask(clip_report *out, ffmpeg_report *said, const media_file *file, const char *entries, double pixels,
                 failure *why) {
     const char *arguments[] = {"ffprobe", "-select_streams", "V:0", "-show_entries", entries, "-threads", "0", NULL};
@@ -60,7 +58,7 @@ static bool fail_as_joined(failure *why) {
 // MPEG-TS lists them, so a channel that runs beside the first is not taken for that.
 static bool has_no_sequel(const clip_facts *facts, const media_file *file, failure *why) {
     const clip_report *stream = &facts->stream;
-    const char *streams = is_format(stream, "mpegts") ? "V:0" : is_format(stream, "mpeg") ? "V" : NULL;
+    const char *streams = report_is_format(stream, "mpegts") ? "V:0" : report_is_format(stream, "mpeg") ? "V" : NULL;
     if (!streams || !(stream->last_position < 0.99 * (double)file->size)) return true;
     char skipped[32];
     snprintf(skipped, sizeof skipped, "%.0f", stream->last_position);
@@ -91,7 +89,8 @@ static bool find_frames(clip_facts *out, const media_file *file, failure *why) {
                     said.first_error);
     if (!packets->count || packets->width < 1 || packets->height < 1)
         return fail(why, "the file holds no video frames");
-    if (said.corrupt_packets && (is_format(packets, "avi") || is_format(packets, "flv"))) return fail_as_cut_video(why);
+    if (said.corrupt_packets && (report_is_format(packets, "avi") || report_is_format(packets, "flv")))
+        return fail_as_cut_video(why);
     if (!find_shape(out, file, why)) return false;
     const bool decodes = timeline_needs_frames(packets);
     const bool found =
@@ -144,8 +143,8 @@ static bool count_complaints(long *out, const clip_report *stream, const media_f
 // The decoder does not say where damage lies, so the end is decoded with the last packet and without.
 bool probe_last_frame(const clip_facts *facts, const media_file *file, failure *why) {
     const clip_report *stream = &facts->stream;
-    if (is_format(stream, "mov") || is_format(stream, "matroska")) return true;
-    const bool can_skip = (is_format(stream, "mpegts") || is_format(stream, "mpeg")) && stream->keys[0].position > 0;
+    if (report_is_format(stream, "mov") || report_is_format(stream, "matroska")) return true;
+    const bool can_skip = report_is_broadcast(stream) && stream->keys[0].position > 0;
     const key_place from = can_skip ? stream->keys[0] : (key_place){0, (long)stream->count};
     long with = 0, without = 0;
     return count_complaints(&with, stream, file, from, INT32_MAX, why) &&

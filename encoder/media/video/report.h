@@ -5,6 +5,7 @@
 #include "base/failure.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { MAX_CLIP_FRAMES = 9999999 };
 
@@ -45,6 +46,12 @@ typedef struct {
 } clip_report;
 
 static inline double report_pixels(const clip_report *self) { return self->width * self->height * (double)self->count; }
+
+static inline bool report_is_format(const clip_report *self, const char *name) { return !strcmp(self->format, name); }
+
+static inline bool report_is_broadcast(const clip_report *self) {
+    return report_is_format(self, "mpegts") || report_is_format(self, "mpeg");
+}
 
 // Reads the entries above, in ffprobe's default form. The caller frees out->times, even after a failure.
 bool report_read(clip_report *out, FILE *lines, failure *why);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 // In a broadcast stream, ffmpeg too takes a longer gap for a new start of the clock, and not for a still picture.
 enum { LONGEST_GAP_SECONDS = 10 };
@@ -10,12 +9,8 @@ enum { LONGEST_GAP_SECONDS = 10 };
 static double tick_seconds(const clip_report *packets) { return packets->tick[0] / packets->tick[1]; }
 static double stated_rate(const clip_report *packets) { return packets->rate[0] / packets->rate[1]; }
 
-static bool is_broadcast(const clip_report *packets) {
-    return !strcmp(packets->format, "mpegts") || !strcmp(packets->format, "mpeg");
-}
-
 static bool is_jump(const clip_report *packets, double step) {
-    return step < 0 || (is_broadcast(packets) && step * tick_seconds(packets) > LONGEST_GAP_SECONDS);
+    return step < 0 || (report_is_broadcast(packets) && step * tick_seconds(packets) > LONGEST_GAP_SECONDS);
 }
 
 // Frames that are shown before the first packet's may depend on some that were never recorded.
@@ -33,7 +28,7 @@ static int count_orphans(const clip_report *packets) {
     int count = 0;
     bool is_orphan = false;
     double clock = NAN;
-    for (size_t i = packets->leading; is_broadcast(packets) && i < packets->count; i++) {
+    for (size_t i = packets->leading; report_is_broadcast(packets) && i < packets->count; i++) {
         const packet_times *next = &packets->times[i];
         is_orphan = !next->is_key && (is_orphan || is_jump(packets, next->decoded - clock));
         count += is_orphan;
